@@ -5,7 +5,7 @@ import { InputError, MemoryError, RollcraftError } from "../common/errors.js";
 import { formatBytes } from "../common/numbers.js";
 import { createQueue } from "../common/queue.js";
 import { type KernelBuild, loadKernels } from "./compile.js";
-import { loadGgml, type Pointer } from "./ggml.js";
+import { loadGgml, type Pointer, RUNS_OFF_THREAD } from "./ggml.js";
 import { type Graph, lower } from "./graph.js";
 import { createStore, type Store, type StoreHost, type StoreOptions } from "./store.js";
 import { type Shape, ShapeError, type Target, type Tensor } from "./tensor.js";
@@ -64,7 +64,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   if (!backend || !pool) throw new RollcraftError("ggml could not start its CPU back end.");
   ggml.set_threadpool(backend, pool);
   const newAllocator = (): Pointer => ggml.gallocr_new(ggml.backend_get_default_buffer_type(backend));
-  const computeOffThread = promisify(ggml.backend_graph_compute.async);
+  const computeOffThread = promisify<Pointer | null, Pointer, number>(ggml.backend_graph_compute.async);
   const queue = createQueue();
   let allocator = newAllocator();
   let storedBytes = 0;
@@ -108,7 +108,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
       ggml.set_n_threads(backend as Pointer, Math.max(1, Math.min(workers, Math.floor(graph.work / WORK_PER_THREAD))));
       computing = true;
       const status =
-        graph.work < BLOCKING_WORK ? ggml.backend_graph_compute(backend, graph.pointer) : await computeOffThread(backend, graph.pointer);
+        graph.work < BLOCKING_WORK || !RUNS_OFF_THREAD ? ggml.backend_graph_compute(backend, graph.pointer) : await computeOffThread(backend, graph.pointer);
       if (status !== 0) throw new RollcraftError(`ggml failed to compute a graph (status ${status}).`);
       return outputs.map(graph.read);
     } finally {

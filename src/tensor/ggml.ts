@@ -12,6 +12,17 @@ type Foreign = ((...args: any[]) => any) & { async: (...args: any[]) => void };
 export const GGML_VERSION = "0.23.0";
 export const GGML_TYPE = { f32: 0, i32: 26 } as const;
 
+/** koffi's asynchronous stacks of 128 KB are too small for ggml, and can only grow before any library is loaded. */
+function growAsyncStacks(): boolean {
+  try {
+    if (Number(koffi.config().async_stack_size) < 2 ** 21) koffi.config({ async_stack_size: 2 ** 21 });
+    return true;
+  } catch {
+    return false;
+  }
+}
+export const RUNS_OFF_THREAD = growAsyncStacks();
+
 const PACKAGES: Record<string, string> = {
   "linux-x64": "linux-x64",
   "linux-arm64": "linux-arm64",
@@ -144,8 +155,6 @@ async function findLibraries(): Promise<string> {
 }
 
 function load(folder: string): Ggml {
-  // Compute runs on one of koffi's asynchronous stacks, whose default of 128 KB is too small for ggml.
-  if (Number(koffi.config().async_stack_size) < 2 ** 21) koffi.config({ async_stack_size: 2 ** 21 });
   const open = (pattern: RegExp) => {
     const file = readdirSync(folder).find((name) => pattern.test(name));
     if (!file) throw new Error(`no file matches ${pattern}`);
@@ -162,7 +171,7 @@ function load(folder: string): Ggml {
   const cpu: Pointer | null = registry.backend_dev_by_type(0);
   if (!cpu) throw new Error("none of its CPU back ends suits this processor");
 
-  const extension = (name: string, result: string, parameters: Parameters<typeof koffi.pointer>[0][]) => {
+  const extension = (name: string, result: string, parameters: (string | ReturnType<typeof koffi.pointer>)[]) => {
     const address = base.backend_reg_get_proc_address(base.backend_dev_backend_reg(cpu), name);
     if (!address) throw new Error(`its CPU back end lacks ${name}`);
     return koffi.decode(address, koffi.proto(result, parameters));

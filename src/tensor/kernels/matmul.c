@@ -60,7 +60,10 @@ INLINE void tile(const int vectors, const int step, const float *const *a, const
   for (int i = 0; i < TILE_ROWS; i++) {
     float *to = direct ? c.at + i * c.row : edge[i];
 #pragma GCC unroll 4
-    for (int v = 0; v < vectors; v++) store(to + v * LANES, direct && add ? sums[i][v] + load(to + v * LANES) : sums[i][v]);
+    for (int v = 0; v < vectors; v++) {
+      if (direct && add) sums[i][v] += load(to + v * LANES);
+      store(to + v * LANES, sums[i][v]);
+    }
   }
   if (direct) return;
   for (int j = 0; j < columns; j++)

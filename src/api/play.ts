@@ -1,0 +1,21 @@
+/** A game in which the caller, not a model, gives the replies. */
+import type { Chat } from "../chat/chat.js";
+import { summarise } from "../episode/summary.js";
+import type { LoadedGym } from "../gyms/load.js";
+import { type Evaluation, playEvaluation } from "../rl/evaluation.js";
+import { Resignation } from "../rl/recorder.js";
+import type { Settings } from "../rl/settings.js";
+import type { Message } from "../text/tokenizer.js";
+import { playsOf } from "./evaluate.js";
+
+/** Plays the first evaluation task. `reply` returns undefined to stop. */
+export async function playByHand({ gym }: LoadedGym, settings: Settings, reply: (messages: readonly Message[]) => Promise<string | undefined>): Promise<Evaluation> {
+  const chat: Chat = {
+    async reply([{ messages }]) {
+      const text = await reply(messages);
+      return [text === undefined ? new Resignation() : { text, stop: "end" }];
+    },
+  };
+  const episodes = await playEvaluation(gym, chat, (await playsOf(gym, settings)).slice(0, 1), settings);
+  return { metrics: summarise(episodes), episodes };
+}

@@ -1,0 +1,13 @@
+export { compare } from "./api/compare.js";
+export { type EvaluateOptions, evaluate } from "./api/evaluate.js";
+export { loadModel, type Model } from "./api/model.js";
+export { resume } from "./api/resume.js";
+export type { JobOptions as TrainOptions } from "./api/settings.js";
+export { type RunResult, train } from "./api/train.js";
+export { InputError, RollcraftError } from "./common/errors.js";
+export type { Episode, Turn } from "./episode/episode.js";
+export { defineGym, singleTurn, world } from "./gyms/define.js";
+export type { RunEvent } from "./rl/events.js";
+export type { Grade, Gym, Policy } from "./rl/gym.js";
+export type { Recipe } from "./rl/settings.js";
+export type { Message } from "./text/tokenizer.js";
