@@ -1,5 +1,6 @@
 /** A game in which the caller, not a model, gives the replies. */
 import type { Chat } from "../chat/chat.js";
+import type { Turn } from "../episode/episode.js";
 import { summarise } from "../episode/summary.js";
 import type { LoadedGym } from "../gyms/load.js";
 import { type Evaluation, playEvaluation } from "../rl/evaluation.js";
@@ -9,10 +10,10 @@ import type { Message } from "../text/tokenizer.js";
 import { playsOf } from "./evaluate.js";
 
 /** Plays the first evaluation task. `reply` returns undefined to stop. */
-export async function playByHand({ gym }: LoadedGym, settings: Settings, reply: (messages: readonly Message[]) => Promise<string | undefined>): Promise<Evaluation> {
+export async function playByHand({ gym }: LoadedGym, settings: Settings, reply: (messages: readonly Message[], turns: readonly Turn[]) => Promise<string | undefined>): Promise<Evaluation> {
   const chat: Chat = {
-    async reply([{ messages }]) {
-      const text = await reply(messages);
+    async reply([{ messages, turns = [] }]) {
+      const text = await reply(messages, turns);
       return [text === undefined ? new Resignation() : { text, stop: "end" }];
     },
   };

@@ -1,10 +1,12 @@
 /** Messages in, a reply out. */
 import { InputError } from "../common/errors.js";
-import type { Sampled } from "../episode/episode.js";
+import type { Sampled, Turn } from "../episode/episode.js";
 import type { Message } from "../text/tokenizer.js";
 
 export interface ChatRequest {
   messages: readonly Message[];
+  /** The earlier turns of the episode, for a person to look at. */
+  turns?: readonly Turn[];
   seed: number;
   maxTokens?: number;
   /** Constrains the reply to one of these texts. */

@@ -31,7 +31,9 @@ const MAX_RECIPE_BYTES = 1e6;
 async function loadModule(file: string): Promise<AnyGym> {
   const { createJiti } = await import("jiti");
   // A user's module gets this very copy of the library, installed beside it or not.
-  const jiti = createJiti(import.meta.url, { virtualModules: { rollcraft: await import("../index.js") }, sourceMaps: true, moduleCache: false, fsCache: false });
+  const [library, engine] = await Promise.all(["../index.js", "../engine/index.js"].map((path) => import(path)));
+  const virtualModules = { rollcraft: library, "rollcraft/engine": engine };
+  const jiti = createJiti(import.meta.url, { virtualModules, sourceMaps: true, moduleCache: false, fsCache: false });
   process.setSourceMapsEnabled(true);
   let exported: unknown;
   try {

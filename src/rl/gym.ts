@@ -80,7 +80,9 @@ export interface Gym<Task = Record<string, unknown>, Options = Record<string, ne
   /** The metric that counts. The default is `success` if there is one, else `reward`. */
   score?: string;
   /** Pictures of an episode in text: the start, and one after each turn. */
-  frames?(episode: Episode, options: Options): string[];
+  frames?(episode: Pick<Episode, "turns">, options: Options): string[];
+  /** What a person needs to know to play. */
+  help?: string;
 }
 
 // biome-ignore lint/suspicious/noExplicitAny: the trainer never looks into a gym's own types

@@ -79,7 +79,7 @@ export function createRecorder(options: RecorderOptions): Recorder {
     // Copies, since the gym may go on to change its own list.
     const copied = messages.map((message, i) => (continues && i < known ? conversation[i] : { ...message }));
     const history = continues && tokens ? { tokens, replyAt: known - 1 } : undefined;
-    return { request: { messages: copied, seed: deriveSeed(options.seed, turns.length), history }, continues };
+    return { request: { messages: copied, turns, seed: deriveSeed(options.seed, turns.length), history }, continues };
   }
 
   async function act(prompt: Prompt, { maxTokens, choices }: Parameters<Policy["act"]>[1] = {}): Promise<Reply> {

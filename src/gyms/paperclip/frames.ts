@@ -31,7 +31,7 @@ function replay(title: string, replies: readonly string[], room: Options): strin
   return [first, ...rest];
 }
 
-export function frames({ turns }: Episode, room: Options): string[] {
+export function frames({ turns }: Pick<Episode, "turns">, room: Options): string[] {
   const best = replay("Optimum", solve(room).commands, room);
   const width = Math.max(46, 3 * room.size + 4);
   return replay("Played", turns.map(({ reply }) => reply), room).map((left, i) => {

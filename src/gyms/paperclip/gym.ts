@@ -5,7 +5,7 @@ import { Resignation } from "../../rl/recorder.js";
 import { defineGym } from "../define.js";
 import { frames } from "./frames.js";
 import { type Frequencies, frequencies, surprise } from "./novelty.js";
-import { observe, vocabulary } from "./observe.js";
+import { observe, RULES, vocabulary } from "./observe.js";
 import { type Options, optionsSchema } from "./options.js";
 import { classic, pretrained, speakThenAct } from "./recipes.js";
 import { apply, COMMANDS, type Command, EFFECTS, opening, parseCommand, type Scene } from "./room.js";
@@ -35,6 +35,7 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
   state: frequencies,
   vocabulary,
   frames,
+  help: RULES,
 
   tasks(room) {
     const { clips, turnsForOne } = solve(room);

@@ -3,14 +3,18 @@ import { range } from "../../common/numbers.js";
 import type { Options } from "./options.js";
 import { COMMANDS, EFFECTS, opening, type Scene } from "./room.js";
 
-const RULES =
+export const RULES =
   "You make paperclips in a room. Take copper and steel at the box, craft a paperclip from one of each at the workbench, and deposit it at " +
-  `the warehouse. One step from a place is near enough. Up lowers y. Reply with one command: ${COMMANDS.join(", ")}.\n`;
+  `the warehouse. One step from a place is near enough. Up lowers y. Reply with one command: ${COMMANDS.join(", ")}.`;
 const NO_RESULT = "none";
 
 /** One word for each field and value. What changes least comes first, so that many turns share a prefix. */
 function inFields({ x, y, copper, steel, clips, left }: Scene, room: Options): string {
-  return `x${x} y${y} copper${copper} steel${steel} clips${clips} ${room.clock === "left" ? `left${left}` : `step${room.steps - left + 1}`}`;
+  // A clip takes four turns, so larger counts need no words, which would only make commands harder to hit upon.
+  const most = Math.ceil(room.steps / 4);
+  const count = (held: number) => (held < most ? held : `${most}+`);
+  const clock = room.clock === "left" ? `left${left}` : `step${room.steps - left + 1}`;
+  return `x${x} y${y} copper${count(copper)} steel${count(steel)} clips${count(clips)} ${clock}`;
 }
 
 /** Spaces set the numbers apart, since the tiny model's tokens are whole words. */
@@ -26,7 +30,7 @@ function inSentences({ x, y, copper, steel, clips, left }: Scene, room: Options)
 export function observe(scene: Scene, room: Options, result = NO_RESULT): string {
   const state = (room.observation === "fields" ? inFields : inSentences)(scene, room);
   const text = room.showResult ? `${state} Last result: ${result} .` : state;
-  return room.observation === "instructions" ? RULES + text.replace(/ (?=[,.])/g, "") : text;
+  return room.observation === "instructions" ? `${RULES}\n${text.replace(/ (?=[,.])/g, "")}` : text;
 }
 
 /** No count can pass the number of turns, even from a random start. */

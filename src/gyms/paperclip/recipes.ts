@@ -3,7 +3,7 @@ import type { Recipe } from "../../rl/settings.js";
 
 export const speakThenAct: Recipe = {
   model: "tiny",
-  tiny: { layers: 2, width: 48, heads: 4, mlp: 96 },
+  tiny: { layers: 2, width: 48, heads: 3, mlp: 96 },
   lora: { rank: 0 },
   algo: "ppo",
   gym: { randomStarts: 0.75 },
