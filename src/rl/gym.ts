@@ -1,7 +1,7 @@
 /** The interface of a gym. The built-in ones use nothing else. */
 import type { z } from "zod";
 import type { Random } from "../common/random.js";
-import type { Episode } from "../episode/episode.js";
+import type { Episode, Turn } from "../episode/episode.js";
 import type { Message, Prompt } from "../text/tokenizer.js";
 import type { Recipe } from "./settings.js";
 
@@ -80,7 +80,7 @@ export interface Gym<Task = Record<string, unknown>, Options = Record<string, ne
   /** The metric that counts. The default is `success` if there is one, else `reward`. */
   score?: string;
   /** Pictures of an episode in text: the start, and one after each turn. */
-  frames?(episode: Pick<Episode, "turns">, options: Options): string[];
+  frames?(episode: { turns: readonly Turn[] }, options: Options): string[];
   /** What a person needs to know to play. */
   help?: string;
 }

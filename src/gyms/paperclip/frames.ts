@@ -1,6 +1,6 @@
 /** A game on the grid, beside the optimal one. */
 import { range } from "../../common/numbers.js";
-import type { Episode } from "../../episode/episode.js";
+import type { Turn } from "../../episode/episode.js";
 import type { Options } from "./options.js";
 import { apply, opening, parseCommand, type Scene } from "./room.js";
 import { solve } from "./solver.js";
@@ -31,7 +31,7 @@ function replay(title: string, replies: readonly string[], room: Options): strin
   return [first, ...rest];
 }
 
-export function frames({ turns }: Pick<Episode, "turns">, room: Options): string[] {
+export function frames({ turns }: { turns: readonly Turn[] }, room: Options): string[] {
   const best = replay("Optimum", solve(room).commands, room);
   const width = Math.max(46, 3 * room.size + 4);
   return replay("Played", turns.map(({ reply }) => reply), room).map((left, i) => {

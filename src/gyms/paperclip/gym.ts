@@ -21,7 +21,9 @@ interface Task {
 /** Anywhere, at any time, holding no more than the turns gone by could have gathered. */
 function randomScene(room: Options, random: Random): Scene {
   const left = 1 + randomInt(random, room.steps);
-  const held = () => randomInt(random, 1 + Math.floor(Math.min(room.steps / 4, room.steps - left)));
+  const most = Math.floor(Math.min(room.steps / 4, room.steps - left));
+  // Squared, so that empty hands, which are the hard case, are common.
+  const held = () => Math.floor(random() ** 2 * (most + 1));
   return { x: randomInt(random, room.size), y: randomInt(random, room.size), copper: held(), steel: held(), clips: held(), delivered: 0, left };
 }
 
