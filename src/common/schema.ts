@@ -11,7 +11,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 export function nearest(word: string, candidates: readonly string[]): string | undefined {
   const last = (key: string) => key.slice(key.lastIndexOf(".") + 1);
   const apart = (a: string, b: string) => distance(a.slice(0, 200).toLowerCase(), b.toLowerCase());
-  const cost = (key: string) => Math.min(apart(word, key), 2 * apart(last(word), last(key)) + 2.5);
+  const cost = (key: string) => Math.min(apart(word, key), 2 * apart(last(word), last(key)) + 1.5);
   return [...candidates].sort((a, b) => cost(a) - cost(b))[0];
 }
 

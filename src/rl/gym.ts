@@ -57,7 +57,8 @@ export interface PlayContext<Options, State> {
 export interface TaskSets<Task> {
   /** A list, or a function that makes one task from a seeded source of randomness. */
   train?: readonly Task[] | ((random: Random) => Task);
-  eval?: readonly Task[];
+  /** A list, or how many of the training tasks to hold out. They are the same for every seed. */
+  eval?: readonly Task[] | number;
 }
 
 export interface Gym<Task = Record<string, unknown>, Options = Record<string, never>, State = undefined> {

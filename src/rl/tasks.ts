@@ -65,11 +65,22 @@ async function readJobs(gym: AnyGym, file: string): Promise<Job[]> {
   });
 }
 
-/** By a hash of the id, so that the seed and the order of the rows make no difference. */
-function holdOut(jobs: readonly Job[]): Job[] {
+/** By a hash of the id, so that the order of the tasks makes no difference. One is always left for training. */
+function holdOut(jobs: readonly Job[], wanted: number | undefined): Job[] {
   const distinct = [...new Map(jobs.map((job) => [digest(job.id), job]))].sort(([a], [b]) => (a < b ? -1 : 1));
-  const count = Math.min(MAX_HOLDOUT, Math.ceil(HOLDOUT_SHARE * distinct.length), distinct.length - 1);
-  return distinct.slice(0, count).map(([, job]) => job);
+  const count = wanted ?? Math.min(MAX_HOLDOUT, Math.ceil(HOLDOUT_SHARE * distinct.length));
+  return distinct.slice(0, Math.min(count, distinct.length - 1)).map(([, job]) => job);
+}
+
+function drawDistinct(make: (random: Random) => unknown, count: number): Job[] {
+  const random = createRandom(deriveSeed(0, "held out"));
+  const jobs = new Map<string, Job>();
+  for (let attempt = 0; jobs.size < count; attempt++) {
+    if (attempt > 100 * count) throw new InputError(`The gym makes only ${jobs.size} different tasks, so ${count} cannot be held out. Lower tasks.eval.`);
+    const job = identify(make(random));
+    jobs.set(job.id, job);
+  }
+  return [...jobs.values()];
 }
 
 function generated(make: (random: Random) => unknown, taken: ReadonlySet<string>): Tasks["train"] {
@@ -84,21 +95,29 @@ function generated(make: (random: Random) => unknown, taken: ReadonlySet<string>
     });
 }
 
+function listed(tasks: unknown, gym: AnyGym): Job[] {
+  if (Array.isArray(tasks)) return tasks.map(identify);
+  throw new InputError(`The tasks of ${gym.name} must look like { train: [...], eval: [...] }.`);
+}
+
+/** `data` takes the place of the gym's own tasks, and `evalData` of those for evaluation. */
 export async function loadTasks(gym: AnyGym, { data, evalData, gym: options }: Pick<Settings, "data" | "evalData" | "gym">): Promise<Tasks> {
   const own = data ? {} : ((typeof gym.tasks === "function" ? await gym.tasks(options) : gym.tasks) ?? {});
-  const listed = (tasks: unknown) => {
-    if (Array.isArray(tasks)) return tasks.map(identify);
-    throw new InputError(`The tasks of ${gym.name} must look like { train: [...], eval: [...] }.`);
-  };
-  if (!data && gym.tasks && !own.train && !own.eval) listed(undefined);
-  let train = data ? await readJobs(gym, data) : typeof own.train === "function" ? [] : listed(own.train ?? []);
-  const evaluation = evalData ? await readJobs(gym, evalData) : data ? holdOut(train) : listed(own.eval ?? []);
+  if (Array.isArray(own)) listed(undefined, gym);
+  const make = typeof own.train === "function" ? own.train : undefined;
+  const given = data ? await readJobs(gym, data) : make ? [] : listed(own.train ?? [], gym);
+  const count = typeof own.eval === "number" ? own.eval : undefined;
+  const holdsOut = !evalData && (data !== null || count !== undefined);
+  let evaluation: Job[];
+  if (holdsOut) evaluation = make ? drawDistinct(make, count as number) : holdOut(given, count);
+  else evaluation = evalData ? await readJobs(gym, evalData) : listed(own.eval ?? [], gym);
+
   const taken = new Set(evaluation.map(({ id }) => id));
-  if (data && !evalData) train = train.filter(({ id }) => !taken.has(id));
-  const leaked = train.find(({ id }) => taken.has(id));
+  if (make) return { train: generated(make, taken), eval: evaluation };
+  const leaked = holdsOut ? undefined : given.find(({ id }) => taken.has(id));
   if (leaked) {
     throw new InputError(`The task ${leaked.id} (${JSON.stringify(leaked.task).slice(0, 80)}) is both for training and for evaluation. Remove it from one of them.`);
   }
-  if (typeof own.train === "function") return { train: generated(own.train, taken), eval: evaluation };
+  const train = given.filter(({ id }) => !taken.has(id));
   return { train: train.length > 0 ? cycle(train) : undefined, trainCount: train.length, eval: evaluation };
 }

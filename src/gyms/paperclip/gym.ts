@@ -64,7 +64,7 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
         const { kind, result } = repeated ? EFFECTS.repeated : effect;
         reply.reward({ turn: room.reward.turn });
         if (kind !== "move") reply.reward({ [kind]: room.reward[kind] });
-        if (command && room.novelty > 0) reply.reward({ novelty: room.novelty * surprise(state, command) });
+        if (room.novelty > 0) reply.reward({ novelty: room.novelty * surprise(state, reply.text) });
         last = { command, result };
         reply.note(last);
         if (kind !== "invalid") valid++;

@@ -1,23 +1,34 @@
-/** A bonus for commands that have been rare of late, so that all eight are found and kept. It knows nothing of the room. */
+/**
+ * A bonus for verbs and commands that have been rare of late, so that all of them are found and kept. A verb counts by
+ * itself because one word is a hundred times easier to hit upon than two. The bonus knows nothing of the room.
+ */
 import type { Episode } from "../../episode/episode.js";
-import { COMMANDS, type Command } from "./room.js";
+import { COMMANDS, firstWords } from "./room.js";
 
-/** The recent share of each command among all replies. */
-export type Frequencies = number[];
+/** The recent share among all replies of each verb and each command. */
+export type Frequencies = Record<string, number>;
 
+const PHRASES = new Set(COMMANDS.flatMap((command) => [command.split(" ")[0], command]));
 const MAX_SURPRISE = 8;
 /** The weight of the past against the latest batch. */
 const MEMORY = 0.5;
 
-export function surprise(frequencies: Readonly<Frequencies>, command: Command): number {
-  return Math.min(MAX_SURPRISE, -Math.log(frequencies[COMMANDS.indexOf(command)]));
+function phrasesIn(reply: string): string[] {
+  const [verb, noun] = firstWords(reply);
+  return [verb, `${verb} ${noun}`].filter((phrase) => PHRASES.has(phrase));
+}
+
+/** −log frequency, summed over the reply's verb and command. */
+export function surprise(frequencies: Readonly<Frequencies>, reply: string): number {
+  return phrasesIn(reply).reduce((total, phrase) => total + Math.min(MAX_SURPRISE, -Math.log(frequencies[phrase])), 0);
 }
 
 export const frequencies = {
-  initial: COMMANDS.map(() => 0),
+  initial: Object.fromEntries([...PHRASES].map((phrase) => [phrase, 0])),
   update(before: Frequencies, episodes: readonly Episode[]): Frequencies {
     const turns = episodes.flatMap((episode) => episode.turns);
-    const share = (command: Command) => turns.filter(({ info }) => info?.command === command).length / Math.max(1, turns.length);
-    return COMMANDS.map((command, i) => MEMORY * before[i] + (1 - MEMORY) * share(command));
+    const after = Object.fromEntries([...PHRASES].map((phrase) => [phrase, MEMORY * before[phrase]]));
+    for (const { reply } of turns) for (const phrase of phrasesIn(reply)) after[phrase] += (1 - MEMORY) / turns.length;
+    return after;
   },
 };

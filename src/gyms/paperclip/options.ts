@@ -26,7 +26,7 @@ export const optionsSchema = z
   .superRefine((options, context) => {
     for (const name of ["start", ...PLACES] as const) {
       if (options[name].every((at) => at >= 0 && at < options.size)) continue;
-      context.addIssue({ code: "custom", path: [name], message: `that is outside the room, whose positions run from 0 to ${options.size - 1}. Move it, or raise gym.size` });
+      context.addIssue({ code: "custom", path: [name], message: `[${options[name]}] is outside the room, whose positions run from 0 to ${options.size - 1}. Move it, or raise gym.size` });
     }
   });
 

@@ -43,10 +43,14 @@ export function opening({ start: [x, y], steps }: Options): Scene {
   return { x, y, copper: 0, steel: 0, clips: 0, delivered: 0, left: steps };
 }
 
-/** Reads the first two words, in any letter case. Punctuation around them does not count. */
+/** In lower case, and empty where there is none. Punctuation around a word does not count. */
+export function firstWords(reply: string): [string, string] {
+  const [, first, second] = /^[^\p{L}\p{N}]*([\p{L}\p{N}]*)[^\p{L}\p{N}]*([\p{L}\p{N}]*)/u.exec(reply) as RegExpExecArray;
+  return [first.toLowerCase(), second.toLowerCase()];
+}
+
 export function parseCommand(reply: string): Command | undefined {
-  const words = /^[^\p{L}\p{N}]*([\p{L}\p{N}]+)[^\p{L}\p{N}]+([\p{L}\p{N}]+)/u.exec(reply);
-  const text = words && `${words[1]} ${words[2]}`.toLowerCase();
+  const text = firstWords(reply).join(" ");
   return COMMANDS.find((command) => command === text);
 }
 
