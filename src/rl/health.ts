@@ -19,7 +19,8 @@ export function describeUnscored(episodes: readonly Episode[]): string | undefin
   for (const { cause } of causes) counts.set(cause?.message, (counts.get(cause?.message) ?? 0) + 1);
   const [[message]] = [...counts].sort((a, b) => b[1] - a[1]);
   const { cause, task } = causes.find((episode) => episode.cause?.message === message) as Episode;
-  const place = /^\s+at .*?([^\s(]+:\d+):\d+\)?$/m.exec(cause?.stack ?? "")?.[1];
+  // The first frame outside Node itself.
+  const place = /^\s+at (?:async )?(?:[^(\n]*\()?([^\n]+:\d+):\d+\)?$/m.exec(cause?.stack?.replace(/^.*\bnode:.*$/gm, "") ?? "")?.[1];
   return `${causes.length} of ${episodes.length} episodes are unscored. Task ${task}${place ? `, ${place}` : ""}: ${message?.replace(/\.$/, "")}.`;
 }
 

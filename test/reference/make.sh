@@ -5,3 +5,4 @@ cd "$(dirname "$0")/../.."
 "${PYTHON:-python3}" test/reference/make_ops.py
 "${PYTHON:-python3}" test/reference/make_models.py
 "${PYTHON:-python3}" test/reference/make_grpo.py test/reference/data/qwen3 test/reference/data/grpo
+"${PYTHON:-python3}" test/reference/make_parquet.py
