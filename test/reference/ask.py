@@ -30,4 +30,7 @@ def chat(messages):
     return dict(text=render(tokenize=False), tokens=render()["input_ids"])
 
 
-json.dump(dict(scores=[score(text) for text in question["texts"]], chats=[chat(one) for one in question.get("chats", [])]), sys.stdout)
+json.dump(
+    dict(scores=[score(text) for text in question["texts"]], chats=[chat(one) for one in question.get("chats", [])]),
+    sys.stdout,
+)

@@ -31,8 +31,13 @@ end = [tokenizer.eos_token_id]
 
 def fixed_replies(prompts, trainer):
     texts = [prompt[0]["content"] for prompt in prompts]
-    batch["prompts"] = [tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"] for prompt in prompts]
-    batch["replies"] = [tokenizer.encode(REPLIES[PROMPTS.index(text)][i % 4], add_special_tokens=False) + end for i, text in enumerate(texts)]
+    batch["prompts"] = [
+        tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"] for prompt in prompts
+    ]
+    batch["replies"] = [
+        tokenizer.encode(REPLIES[PROMPTS.index(text)][i % 4], add_special_tokens=False) + end
+        for i, text in enumerate(texts)
+    ]
     return dict(prompt_ids=batch["prompts"], completion_ids=batch["replies"], logprobs=None)
 
 

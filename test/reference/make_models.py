@@ -17,12 +17,23 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
 SHAPE = dict(hidden_size=12, intermediate_size=19, num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=1)
-LLAMA3 = dict(rope_type="llama3", rope_theta=500.0, factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=96)
+LLAMA3 = dict(
+    rope_type="llama3",
+    rope_theta=500.0,
+    factor=8.0,
+    low_freq_factor=1.0,
+    high_freq_factor=4.0,
+    original_max_position_embeddings=96,
+)
 MODELS = {
     "llama": (transformers.LlamaConfig, torch.float32, dict(attention_bias=True, mlp_bias=True)),
     "llama3": (transformers.LlamaConfig, torch.bfloat16, dict(rope_parameters=LLAMA3, tie_word_embeddings=True)),
     "qwen2": (transformers.Qwen2Config, torch.float16, dict(tie_word_embeddings=True)),
-    "qwen3": (transformers.Qwen3Config, torch.bfloat16, dict(head_dim=10, num_attention_heads=4, num_key_value_heads=2)),
+    "qwen3": (
+        transformers.Qwen3Config,
+        torch.bfloat16,
+        dict(head_dim=10, num_attention_heads=4, num_key_value_heads=2),
+    ),
 }
 
 
@@ -31,7 +42,9 @@ def make_tokenizer():
     bpe.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     bpe.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
-        vocab_size=283, special_tokens=["<|stop|>", "<|start|>", "<|end|>"], initial_alphabet=pre_tokenizers.ByteLevel.alphabet()
+        vocab_size=283,
+        special_tokens=["<|stop|>", "<|start|>", "<|end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
     )
     bpe.train_from_iterator(["user\nassistant\nyes\nno\nthe answer is"], trainer)
     return transformers.PreTrainedTokenizerFast(tokenizer_object=bpe, eos_token="<|end|>", chat_template=TEMPLATE)
@@ -41,7 +54,11 @@ def make_rows(vocabulary):
     """Rows that share prefixes or are equal, with temperatures and allowed sets, and all that the losses need."""
     draw = lambda count: torch.randint(3, vocabulary, (count,)).tolist()
     prompt, twice = draw(9), draw(4)
-    sequences = [(prompt + draw(5), [9, 10, 11, 12, 13]), (prompt + draw(7), [9, 10, 14, 15]), (prompt[:4] + draw(33), [20, 36])]
+    sequences = [
+        (prompt + draw(5), [9, 10, 11, 12, 13]),
+        (prompt + draw(7), [9, 10, 14, 15]),
+        (prompt[:4] + draw(33), [20, 36]),
+    ]
     sequences += [(twice, [1, 2, 3]), (twice, [2, 3])]
     rows = []
     for i, (tokens, targets) in enumerate(sequences):
@@ -85,7 +102,9 @@ def make_model(name, tokenizer):
     folder = DATA / name
     shutil.rmtree(folder, ignore_errors=True)
     # More rows than tokens, as in Qwen.
-    config = config_class(**{**SHAPE, **extra}, vocab_size=len(tokenizer) + 4, max_position_embeddings=512, bos_token_id=1, eos_token_id=2)
+    config = config_class(
+        **{**SHAPE, **extra}, vocab_size=len(tokenizer) + 4, max_position_embeddings=512, bos_token_id=1, eos_token_id=2
+    )
     model = transformers.AutoModelForCausalLM.from_config(config)
     for key, parameter in model.named_parameters():
         parameter.data = 0.3 * torch.randn(parameter.shape) + ("norm" in key)
@@ -102,7 +121,9 @@ def make_model(name, tokenizer):
     expected = dict(rows=rows, logprobs=[predict(model, row)[0].tolist() for row in rows])
     for row, logprobs in zip(rows, expected["logprobs"]):
         # Far enough from the model's own for both ratio bounds to bite.
-        row["logprobs"], row["reference"] = ((torch.tensor(logprobs) + 0.3 * torch.randn(len(logprobs))).tolist() for _ in range(2))
+        row["logprobs"], row["reference"] = (
+            (torch.tensor(logprobs) + 0.3 * torch.randn(len(logprobs))).tolist() for _ in range(2)
+        )
     kind = expected["kind"] = "policy" if name in ("llama", "qwen3") else "cross-entropy"
     loss = sum((token_losses(kind, model, head, row) * torch.tensor(row["weights"])).sum() for row in rows)
     loss.backward()

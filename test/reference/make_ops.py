@@ -112,4 +112,7 @@ for step, size in enumerate([3, 1, 0.01]):
     optimiser.step()
 tensors.update({f"adamw/{name}/result": x for name, x in parameters.items()})
 
-save_file({name: x.detach().float().contiguous() for name, x in tensors.items()}, Path(__file__).parent / "data/ops.safetensors")
+save_file(
+    {name: x.detach().float().contiguous() for name, x in tensors.items()},
+    Path(__file__).parent / "data/ops.safetensors",
+)

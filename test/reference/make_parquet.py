@@ -10,4 +10,6 @@ rows = [
     dict(id=2, prompt=[], answer=None, large=7),
 ]
 for codec in ("snappy", "zstd"):
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), Path(__file__).parent / f"data/tasks-{codec}.parquet", compression=codec)
+    pyarrow.parquet.write_table(
+        pyarrow.Table.from_pylist(rows), Path(__file__).parent / f"data/tasks-{codec}.parquet", compression=codec
+    )

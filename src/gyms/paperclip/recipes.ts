@@ -9,10 +9,10 @@ export const speakThenAct: Recipe = {
   tiny: { layers: 2, width: 48, heads: 3, mlp: 96 },
   lora: { rank: 0 },
   algo: "ppo",
-  gym: { randomStarts: 0.75, novelty: 0.005 },
+  gym: { randomStarts: 0.5, novelty: 0.005 },
   batch: { tasks: 64, epochs: 2, minibatches: 4 },
   sampling: { maxTokens: 2 },
-  advantage: { gamma: 1, lambda: 0.85 },
+  advantage: { gamma: 1, lambda: 0.7 },
   loss: { low: 0.8, high: 1.25, entropy: { from: 0.08, to: 0.01 }, value: 0.5, valueClip: null },
   optimizer: { lr: { from: 3e-3, to: 3e-4 }, beta2: 0.99 },
   stages: [
