@@ -1,10 +1,30 @@
 // A layer may import only those before it. docs/architecture.md describes them.
-const LAYERS = ["common", "text", "data", "episode", "run", "tensor", "model", "engine", "chat", "rl", "gyms", "api", "cli"];
+const LAYERS = [
+  "common",
+  "text",
+  "data",
+  "episode",
+  "run",
+  "tensor",
+  "model",
+  "engine",
+  "chat",
+  "rl",
+  "gyms",
+  "api",
+  "cli",
+];
 const rule = (name, from, to) => ({ name, severity: "error", from, to });
 
 module.exports = {
   forbidden: [
-    ...LAYERS.slice(0, -1).map((layer, i) => rule(`${layer}-imports-a-later-layer`, { path: `^src/${layer}/` }, { path: `^src/((${LAYERS.slice(i + 1).join("|")})/|index)` })),
+    ...LAYERS.slice(0, -1).map((layer, i) =>
+      rule(
+        `${layer}-imports-a-later-layer`,
+        { path: `^src/${layer}/` },
+        { path: `^src/((${LAYERS.slice(i + 1).join("|")})/|index)` },
+      ),
+    ),
     rule("folder-is-no-layer", { path: "^src/[^/]+/", pathNot: `^src/(${LAYERS.join("|")})/` }, {}),
     rule("tensor-knows-of-language-models", { path: "^src/tensor/" }, { path: "^src/(text|data|episode|run)/" }),
     rule("gym-imports-tensor-or-model", { path: "^src/gyms/" }, { path: "^src/(tensor|model)/" }),

@@ -7,7 +7,9 @@ export default defineConfig({
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/real/**"] } },
       // These need Python, the Hugging Face hub and the npm registry.
-      { test: { ...shared, name: "real", include: ["test/real/*.test.ts"], testTimeout: 600_000, hookTimeout: 600_000 } },
+      {
+        test: { ...shared, name: "real", include: ["test/real/*.test.ts"], testTimeout: 600_000, hookTimeout: 600_000 },
+      },
     ],
   },
 });

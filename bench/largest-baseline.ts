@@ -5,8 +5,12 @@ import { evaluate } from "../dist/index.js";
 // Room for the model to finish its sentence, and to correct itself.
 const { episodes } = await evaluate("examples/largest.ts", { greedy: true, sampling: { maxTokens: 64 } });
 const numbersIn = (text: string): number[] => (text.match(/\d+/g) ?? []).map(Number);
-const cases = episodes.map(({ turns: [{ messages, reply }] }) => ({ answer: Math.max(...numbersIn(messages[0].content)), said: numbersIn(reply) }));
-const percent = (isRight: (one: (typeof cases)[number]) => boolean): number => (100 * cases.filter(isRight).length) / cases.length;
+const cases = episodes.map(({ turns: [{ messages, reply }] }) => ({
+  answer: Math.max(...numbersIn(messages[0].content)),
+  said: numbersIn(reply),
+}));
+const percent = (isRight: (one: (typeof cases)[number]) => boolean): number =>
+  (100 * cases.filter(isRight).length) / cases.length;
 
 console.table({
   "the first number in the reply": percent(({ answer, said }) => said[0] === answer),

@@ -34,7 +34,10 @@ function writeRandomModel(folder: string): string {
   const header = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
   const file = join(folder, "model.safetensors");
   writeFileSync(file, Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), header]));
-  const noise = Uint16Array.from({ length: 1_000_003 }, () => 0x3c00 + 256 * Math.random() + (Math.random() < 0.5 ? 0x8000 : 0));
+  const noise = Uint16Array.from(
+    { length: 1_000_003 },
+    () => 0x3c00 + 256 * Math.random() + (Math.random() < 0.5 ? 0x8000 : 0),
+  );
   for (let left = bytes / 2; left > 0; left -= noise.length) appendFileSync(file, noise.subarray(0, left));
   return folder;
 }
@@ -43,13 +46,20 @@ const [name] = process.argv.slice(2);
 const scratch = mkdtempSync(join(tmpdir(), "rollcraft-bench-"));
 try {
   const engine = await createLocalEngine();
-  const weights = await engine.open(name === "qwen3-0.6b-shape" ? writeRandomModel(scratch) : name, { trainable: true, lora: { rank: 16 } });
+  const weights = await engine.open(name === "qwen3-0.6b-shape" ? writeRandomModel(scratch) : name, {
+    trainable: true,
+    lora: { rank: 16 },
+  });
   const targets = range(TOKENS - 1, 1);
   const began = performance.now();
-  await weights.accumulate([{ tokens: range(TOKENS, 100), targets, weights: targets.map(() => 1 / TOKENS) }], { kind: "cross-entropy" });
+  await weights.accumulate([{ tokens: range(TOKENS, 100), targets, weights: targets.map(() => 1 / TOKENS) }], {
+    kind: "cross-entropy",
+  });
   const { gradNorm } = await weights.step({ lr: 1e-4 });
   const [seconds, gigabytes] = [(performance.now() - began) / 1000, (1024 * process.resourceUsage().maxRSS) / 1e9];
-  console.log(`${engine.description}\n${name}: ${gigabytes.toFixed(2)} GB at most, ${seconds.toFixed(1)} s, gradient norm ${gradNorm.toPrecision(3)}`);
+  console.log(
+    `${engine.description}\n${name}: ${gigabytes.toFixed(2)} GB at most, ${seconds.toFixed(1)} s, gradient norm ${gradNorm.toPrecision(3)}`,
+  );
   await engine.dispose();
 } finally {
   rmSync(scratch, { recursive: true });

@@ -24,7 +24,10 @@ export default defineGym({
       // A turn can earn a reward of its own: the first call helps if it asks for the right person.
       reply.reward({ call: calls === 0 && asked === name ? 0.3 : -0.1 });
       // With the reply appended, the conversation goes on from the very tokens that were sampled.
-      messages.push(reply.message, { role: "tool", content: asked === name ? `${name} is in room ${room}.` : "Nobody." });
+      messages.push(reply.message, {
+        role: "tool",
+        content: asked === name ? `${name} is in room ${room}.` : "Nobody.",
+      });
     }
     return false;
   },

@@ -11,7 +11,9 @@ const inputs = ["tsconfig.json", "src", ...readdirSync("src", { recursive: true 
 if (inputs.some((path) => changed(path) >= changed(STAMP))) {
   rmSync("dist", { recursive: true, force: true });
   try {
-    execFileSync(process.execPath, [createRequire(import.meta.url).resolve("typescript/bin/tsc")], { stdio: "inherit" });
+    execFileSync(process.execPath, [createRequire(import.meta.url).resolve("typescript/bin/tsc")], {
+      stdio: "inherit",
+    });
   } catch {
     process.exit(1);
   }

@@ -24,20 +24,30 @@ const INCIDENTAL = /^(seed$|(checkpoint|episodes|report)\.|eval\.every$)/;
 /** A folder of runs, as `--seeds` makes, stands for all of them. */
 function expand(path: string): string[] {
   if (isRun(path) || !existsSync(path) || !statSync(path).isDirectory()) return [path];
-  const inside = readdirSync(path).sort((a, b) => a.localeCompare(b, "en", { numeric: true })).map((name) => join(path, name)).filter(isRun);
+  const inside = readdirSync(path)
+    .sort((a, b) => a.localeCompare(b, "en", { numeric: true }))
+    .map((name) => join(path, name))
+    .filter(isRun);
   return inside.length > 0 ? inside : [path];
 }
 
 function describe({ gym, settings }: RunInfo): Map<string, unknown> {
   const stages = Object.fromEntries((settings.stages as { name: string }[]).map(({ name, ...own }) => [name, own]));
-  return new Map([["gym", gym.source ?? gym.name], ...flatten({ ...settings, stages }).filter(([key]) => !INCIDENTAL.test(key))]);
+  return new Map([
+    ["gym", gym.source ?? gym.name],
+    ...flatten({ ...settings, stages }).filter(([key]) => !INCIDENTAL.test(key)),
+  ]);
 }
 
 export function compare(paths: readonly string[]): { experiments: Experiment[] } {
   const read = paths.flatMap(expand).map((run) => ({ run, info: readInfo(run) }));
-  const runs = [...new Map(read.map((one) => [realpathSync(one.run), { ...one, settings: describe(one.info) }])).values()];
+  const runs = [
+    ...new Map(read.map((one) => [realpathSync(one.run), { ...one, settings: describe(one.info) }])).values(),
+  ];
   const keys = [...new Set(runs.flatMap(({ settings }) => [...settings.keys()]))];
-  const differing = keys.filter((key) => new Set(runs.map(({ settings }) => JSON.stringify(settings.get(key)))).size > 1);
+  const differing = keys.filter(
+    (key) => new Set(runs.map(({ settings }) => JSON.stringify(settings.get(key)))).size > 1,
+  );
   const groups = new Map<string, typeof runs>();
   for (const one of runs) {
     const key = JSON.stringify(differing.map((name) => one.settings.get(name)));
@@ -45,7 +55,13 @@ export function compare(paths: readonly string[]): { experiments: Experiment[] }
   }
   const experiments = [...groups.values()].map((group): Experiment => {
     const metric = scoreName(group[0].info.gym.score, Object.assign({}, ...group.map(({ info }) => info.result)));
-    const rows = group.map(({ run, info }) => ({ run, seed: info.seed, status: info.status, baseline: info.baseline?.[metric] ?? null, score: info.result?.[metric] ?? null }));
+    const rows = group.map(({ run, info }) => ({
+      run,
+      seed: info.seed,
+      status: info.status,
+      baseline: info.baseline?.[metric] ?? null,
+      score: info.result?.[metric] ?? null,
+    }));
     const scores = rows.flatMap(({ score }) => score ?? []);
     return {
       settings: Object.fromEntries(differing.map((key) => [key, group[0].settings.get(key) ?? null])),

@@ -35,7 +35,8 @@ function inherited(model: unknown, { gym, source }: LoadedGym): Layer | undefine
   if (!run) return undefined;
   const info = readInfo(run);
   const { gym: options, sampling, data, evalData, rollout } = info.settings;
-  const same = info.gym.name === gym.name && (gym.name === source || info.gym.source === source || !info.gym.source || !source);
+  const same =
+    info.gym.name === gym.name && (gym.name === source || info.gym.source === source || !info.gym.source || !source);
   return same ? { gym: options, sampling, data, evalData, rollout } : undefined;
 }
 
@@ -53,13 +54,25 @@ export function evaluationSettings(loaded: LoadedGym, preset: string | undefined
 
 export async function playsOf(gym: AnyGym, settings: Settings): Promise<Play[]> {
   const onlyEval = settings.evalData !== null && settings.eval.split === "eval";
-  const plays = evaluationPlays(await loadTasks(onlyEval ? { ...gym, tasks: undefined } : gym, onlyEval ? { ...settings, data: null } : settings), settings);
+  const plays = evaluationPlays(
+    await loadTasks(onlyEval ? { ...gym, tasks: undefined } : gym, onlyEval ? { ...settings, data: null } : settings),
+    settings,
+  );
   if (plays.length > 0) return plays;
-  throw new InputError(`The gym ${gym.name} has no ${settings.eval.split} tasks.${gym.fromRow ? " Give a file of them with --data." : ""}`);
+  throw new InputError(
+    `The gym ${gym.name} has no ${settings.eval.split} tasks.${gym.fromRow ? " Give a file of them with --data." : ""}`,
+  );
 }
 
 /** Each wave of episodes is one file of the run, so a resumed evaluation plays only those that are missing. */
-async function playWaves(gym: AnyGym, chat: Chat, plays: Play[], settings: Settings, observer: Observer, run?: RunWriter): Promise<Evaluation> {
+async function playWaves(
+  gym: AnyGym,
+  chat: Chat,
+  plays: Play[],
+  settings: Settings,
+  observer: Observer,
+  run?: RunWriter,
+): Promise<Evaluation> {
   const stored = new Map((run ? episodeFiles(run.folder) : []).map((file) => [stepOf(file), file]));
   const episodes: Episode[] = [];
   try {
@@ -87,15 +100,22 @@ async function playWaves(gym: AnyGym, chat: Chat, plays: Play[], settings: Setti
 }
 
 /** Plays a gym's evaluation tasks with a model. With a run as the model, that run's settings are the default. */
-export async function evaluate(gym: string | AnyGym, { runs, greedy, ...options }: EvaluateOptions = {}): Promise<Evaluation> {
+export async function evaluate(
+  gym: string | AnyGym,
+  { runs, greedy, ...options }: EvaluateOptions = {},
+): Promise<Evaluation> {
   const { preset, out, observer, given } = splitOptions(options);
   const loaded = await loadGym(gym);
   const settings = evaluationSettings(loaded, preset, mergeAll([given, { eval: { runs, greedy } }]));
   if (out !== undefined) checkNewRun(out);
   const plays = await playsOf(loaded.gym, settings);
   return withEngine(settings, observer, async (engine) => {
-    const weights = await engine.open(modelOf(loaded.gym, settings, [settings]), { seed: settings.seed, signal: observer.signal });
-    const play = (run?: RunWriter) => playWaves(loaded.gym, evaluationChat(weights, settings), plays, settings, observer, run);
+    const weights = await engine.open(modelOf(loaded.gym, settings, [settings]), {
+      seed: settings.seed,
+      signal: observer.signal,
+    });
+    const play = (run?: RunWriter) =>
+      playWaves(loaded.gym, evaluationChat(weights, settings), plays, settings, observer, run);
     if (out === undefined) return play();
     const run = createRun(out, {
       kind: "eval",

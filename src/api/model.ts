@@ -21,7 +21,10 @@ export type ReplyOptions = NonNullable<Recipe["sampling"]> & { seed?: number };
 
 export interface Model {
   /** With a run as the model, that run's sampling settings are the default. Temperature 0 is greedy. */
-  sample(prompt: Prompt, options?: ReplyOptions): Promise<{ text: string; tokens: number[]; logprobs: number[]; stop: "end" | "length" }>;
+  sample(
+    prompt: Prompt,
+    options?: ReplyOptions,
+  ): Promise<{ text: string; tokens: number[]; logprobs: number[]; stop: "end" | "length" }>;
   /** Of raw text, with no chat template. `logprobs[i]` is that of `tokens[i + 1]`. */
   score(text: string): Promise<{ tokens: number[]; logprobs: number[] }>;
   /** Into a new or empty folder. `hf` is the whole model, with any adapter merged in, and `peft` the adapter alone. */
@@ -34,7 +37,8 @@ export interface LoadOptions extends Partial<EngineSettings>, Observer {
 }
 
 async function exportTo(weights: Weights, folder: string, format: "hf" | "peft"): Promise<void> {
-  if (format !== "hf" && format !== "peft") throw new InputError(`The format ${format} is not supported. Choose hf or peft.`);
+  if (format !== "hf" && format !== "peft")
+    throw new InputError(`The format ${format} is not supported. Choose hf or peft.`);
   checkVacant(folder);
   const existed = existsSync(folder);
   const partial = writing(folder, () => {
@@ -54,7 +58,9 @@ async function exportTo(weights: Weights, folder: string, format: "hf" | "peft")
 export async function loadModel(model: string, { onEvent, signal, ...given }: LoadOptions = {}): Promise<Model> {
   const run = runOf(model);
   const defaults = { sampling: run && readInfo(run).settings.sampling };
-  const engine = await openEngine(parse(settingsSchema, mergeAll([given]), "Settings"), (progress) => onEvent?.({ type: "download", ...progress }));
+  const engine = await openEngine(parse(settingsSchema, mergeAll([given]), "Settings"), (progress) =>
+    onEvent?.({ type: "download", ...progress }),
+  );
   const weights = await engine.open(model, { signal }).catch(async (error) => {
     await engine.dispose();
     throw error;
@@ -65,12 +71,20 @@ export async function loadModel(model: string, { onEvent, signal, ...given }: Lo
       const request = { messages: checkPrompt(prompt), seed: seed ?? Math.floor(Math.random() * 2 ** 32) };
       const [reply] = await engineChat(weights, settings.sampling).reply([request], { signal });
       if (reply instanceof Error) throw reply;
-      return { text: reply.text, tokens: reply.sampled?.tokens ?? [], logprobs: reply.sampled?.logprobs ?? [], stop: reply.stop };
+      return {
+        text: reply.text,
+        tokens: reply.sampled?.tokens ?? [],
+        logprobs: reply.sampled?.logprobs ?? [],
+        stop: reply.stop,
+      };
     },
     async score(text) {
       checkLength(text, weights.context, "The text");
       const tokens = weights.tokenizer.encode(text, { document: true });
-      if (tokens.length > weights.context) throw new ContextError(`The text has ${tokens.length} tokens, and the model's context holds ${weights.context}. Shorten it.`);
+      if (tokens.length > weights.context)
+        throw new ContextError(
+          `The text has ${tokens.length} tokens, and the model's context holds ${weights.context}. Shorten it.`,
+        );
       const [logprobs] = await weights.score([{ tokens, targets: range(Math.max(0, tokens.length - 1), 1) }]);
       return { tokens, logprobs };
     },

@@ -10,7 +10,11 @@ import type { Message } from "../text/tokenizer.js";
 import { playsOf } from "./evaluate.js";
 
 /** Plays the first evaluation task. `reply` returns undefined to stop. */
-export async function playByHand({ gym }: LoadedGym, settings: Settings, reply: (messages: readonly Message[], turns: readonly Turn[]) => Promise<string | undefined>): Promise<Evaluation> {
+export async function playByHand(
+  { gym }: LoadedGym,
+  settings: Settings,
+  reply: (messages: readonly Message[], turns: readonly Turn[]) => Promise<string | undefined>,
+): Promise<Evaluation> {
   const chat: Chat = {
     async reply([{ messages, turns = [] }]) {
       const text = await reply(messages, turns);

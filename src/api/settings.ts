@@ -13,7 +13,12 @@ export interface JobOptions extends Recipe, Observer {
   out?: string;
 }
 
-export function splitOptions({ preset, out, onEvent, signal, ...given }: JobOptions): { preset?: string; out?: string; observer: Observer; given: Layer } {
+export function splitOptions({ preset, out, onEvent, signal, ...given }: JobOptions): {
+  preset?: string;
+  out?: string;
+  observer: Observer;
+  given: Layer;
+} {
   return { preset, out, observer: { onEvent, signal }, given };
 }
 
@@ -22,5 +27,7 @@ export function recipeOf({ gym, preset: fromFile }: LoadedGym, preset = fromFile
   if (preset === undefined || preset === "default") return gym.recipe ?? {};
   const names = Object.keys(gym.presets ?? {});
   if (names.includes(preset)) return gym.presets?.[preset] as Layer;
-  throw new InputError(`The gym ${gym.name} has no preset ${preset}.${names.length > 0 ? ` Did you mean ${nearest(preset, names)}?` : ""}`);
+  throw new InputError(
+    `The gym ${gym.name} has no preset ${preset}.${names.length > 0 ? ` Did you mean ${nearest(preset, names)}?` : ""}`,
+  );
 }

@@ -30,7 +30,11 @@ export function resultOf(run: string, { status, step, baseline, result }: RunInf
   return { run, status: status === "done" ? "done" : "stopped", step, baseline, result };
 }
 
-export async function withEngine<T>(settings: Settings, { onEvent }: Observer, job: (engine: Engine) => Promise<T>): Promise<T> {
+export async function withEngine<T>(
+  settings: Settings,
+  { onEvent }: Observer,
+  job: (engine: Engine) => Promise<T>,
+): Promise<T> {
   const engine = await openEngine(settings, (progress) => onEvent?.({ type: "download", ...progress }));
   try {
     return await job(engine);
@@ -39,7 +43,12 @@ export async function withEngine<T>(settings: Settings, { onEvent }: Observer, j
   }
 }
 
-function withModels<T>(plan: Plan, pinned: RunInfo["models"], observer: Observer, job: (models: Models, engine: string) => Promise<T>): Promise<T> {
+function withModels<T>(
+  plan: Plan,
+  pinned: RunInfo["models"],
+  observer: Observer,
+  job: (models: Models, engine: string) => Promise<T>,
+): Promise<T> {
   return withEngine(plan.settings, observer, async (engine) => {
     const models = await openModels(engine, plan.gym, plan.settings, plan.stages, pinned, observer.signal);
     for (const { source } of plan.stages) source.check?.(models);
@@ -50,7 +59,8 @@ function withModels<T>(plan: Plan, pinned: RunInfo["models"], observer: Observer
 /** For SFT with no other source, `data` holds the conversations rather than tasks. */
 function routeData(settings: Settings): Settings {
   const { algo, data, sft, stages } = settings;
-  const plainSft = algo === "sft" && stages.every((stage) => (stage.algo ?? algo) === "sft") && !sft.data && !sft.teacher;
+  const plainSft =
+    algo === "sft" && stages.every((stage) => (stage.algo ?? algo) === "sft") && !sft.data && !sft.teacher;
   return plainSft && data ? { ...settings, data: null, sft: { ...sft, data } } : settings;
 }
 
@@ -64,7 +74,14 @@ export async function train(gym: string | AnyGym, options: JobOptions = {}): Pro
   // The folder is made last, so that a mistake leaves nothing behind.
   return withModels(plan, {}, observer, (models, engine) => {
     const about = { name: loaded.gym.name, source: loaded.source, score: loaded.gym.score };
-    const run = createRun(out ?? freeFolder(loaded.label), { kind: "train", gym: about, seed: settings.seed, settings, models: models.sources, dataFiles: plan.dataFiles });
+    const run = createRun(out ?? freeFolder(loaded.label), {
+      kind: "train",
+      gym: about,
+      seed: settings.seed,
+      settings,
+      models: models.sources,
+      dataFiles: plan.dataFiles,
+    });
     return run.within(async () => {
       observer.onEvent?.({ type: "start", run: run.folder, step: 0, settings, engine });
       const own: Layer = mergeAll([loaded.settings, given]);

@@ -23,7 +23,10 @@ export interface ChatReply {
 
 export interface Chat {
   /** A request that cannot be answered gets an error of its own, and the others go ahead. */
-  reply(requests: readonly ChatRequest[], options: { session?: object; signal?: AbortSignal }): Promise<(ChatReply | Error)[]>;
+  reply(
+    requests: readonly ChatRequest[],
+    options: { session?: object; signal?: AbortSignal },
+  ): Promise<(ChatReply | Error)[]>;
   /** The tokens of the whole prompt, where there is a model. */
   encode?(request: ChatRequest): number[];
 }

@@ -15,7 +15,9 @@ const MAX_CHARACTERS_PER_TOKEN = 100;
 
 export function checkLength(text: string, context: number, what: string): void {
   if (text.length <= MAX_CHARACTERS_PER_TOKEN * context) return;
-  throw new ContextError(`${what} has ${text.length} characters, far more than the model's context of ${context} tokens holds. Shorten it.`);
+  throw new ContextError(
+    `${what} has ${text.length} characters, far more than the model's context of ${context} tokens holds. Shorten it.`,
+  );
 }
 
 export function engineChat(weights: Weights, sampling: Sampling): Chat {
@@ -27,16 +29,23 @@ export function engineChat(weights: Weights, sampling: Sampling): Chat {
   /** `added` is what follows the history, if the prompt extends it. */
   function encode({ messages, history }: ChatRequest): { prompt: number[]; added?: number[] } {
     for (const { content } of messages) checkLength(content, context, "A message");
-    const added = history && tokensAfterReply(tokenizer, messages, history.replyAt, history.tokens.at(-1), templateOptions);
-    return { prompt: added ? [...history.tokens, ...added] : tokenizer.encode(tokenizer.render(messages, templateOptions)), added };
+    const added =
+      history && tokensAfterReply(tokenizer, messages, history.replyAt, history.tokens.at(-1), templateOptions);
+    return {
+      prompt: added ? [...history.tokens, ...added] : tokenizer.encode(tokenizer.render(messages, templateOptions)),
+      added,
+    };
   }
 
   function encodeChoices(choices: readonly string[]): number[][] {
     let encoded = encodedChoices.get(choices);
     if (!encoded) {
       const plain = choices.map((choice) => tokenizer.encode(choice));
-      const startsAnother = (a: number[]) => plain.some((b) => b.length > a.length && a.every((token, i) => token === b[i]));
-      encoded = plain.map((tokens) => (tokens.length === 0 || startsAnother(tokens) ? [...tokens, tokenizer.endTokens[0]] : tokens));
+      const startsAnother = (a: number[]) =>
+        plain.some((b) => b.length > a.length && a.every((token, i) => token === b[i]));
+      encoded = plain.map((tokens) =>
+        tokens.length === 0 || startsAnother(tokens) ? [...tokens, tokenizer.endTokens[0]] : tokens,
+      );
       encodedChoices.set(choices, encoded);
     }
     return encoded;
@@ -47,11 +56,15 @@ export function engineChat(weights: Weights, sampling: Sampling): Chat {
       const { prompt, added } = encode(request);
       if (prompt.length === 0) throw new InputError("The prompt is empty.");
       if (prompt.length >= context) {
-        throw new ContextError(`The prompt has ${prompt.length} tokens, and the model's context holds ${context}, reply included. Shorten the prompt.`);
+        throw new ContextError(
+          `The prompt has ${prompt.length} tokens, and the model's context holds ${context}, reply included. Shorten the prompt.`,
+        );
       }
       const choices = request.choices && encodeChoices(request.choices);
       // A choice is never cut short.
-      const maxTokens = choices ? choices.reduce((most, { length }) => Math.max(most, length), 0) : (request.maxTokens ?? sampling.maxTokens);
+      const maxTokens = choices
+        ? choices.reduce((most, { length }) => Math.max(most, length), 0)
+        : (request.maxTokens ?? sampling.maxTokens);
       return { prompt, added, choices, maxTokens, seed: request.seed };
     } catch (error) {
       return error as Error;
@@ -70,7 +83,11 @@ export function engineChat(weights: Weights, sampling: Sampling): Chat {
         const { tokens, logprobs, allowed, stop } = samples[next++];
         const spoken = tokenizer.endTokens.includes(tokens[tokens.length - 1]) ? tokens.slice(0, -1) : tokens;
         const prompt = one.added ?? (one.prompt as number[]);
-        return { text: tokenizer.decode(spoken), stop, sampled: { prompt, extends: one.added !== undefined, tokens, logprobs, allowed, temperature } };
+        return {
+          text: tokenizer.decode(spoken),
+          stop,
+          sampled: { prompt, extends: one.added !== undefined, tokens, logprobs, allowed, temperature },
+        };
       });
     },
   };

@@ -7,9 +7,14 @@ export function comparisonText({ experiments }: ReturnType<typeof compare>): str
     runs.length > 1 ? `${runs[0].run} and ${runs.length - 1} more` : runs[0].run,
     `${metric} ${figure(mean)}${deviation === null ? "" : ` ± ${figure(deviation)}`}`,
     runs.map(({ seed, status, score }) => `${seed}: ${status === "done" ? figure(score) : status}`).join(", "),
-    Object.entries(settings).map(([key, value]) => `${key}=${JSON.stringify(value)}`).join(" "),
+    Object.entries(settings)
+      .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
+      .join(" "),
   ]);
-  return table([["runs", "mean ± deviation", "by seed", experiments.length > 1 ? "settings that differ" : ""], ...rows]);
+  return table([
+    ["runs", "mean ± deviation", "by seed", experiments.length > 1 ? "settings that differ" : ""],
+    ...rows,
+  ]);
 }
 
 export function addCompare(program: Command): void {

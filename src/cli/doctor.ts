@@ -17,7 +17,9 @@ export function addDoctor(program: Command): void {
     .action(async (_flags, command: Command) => {
       const machine = await inspectMachine();
       const { ggml, device, threads, memory, kernels, kernelProblem } = machine;
-      const advice = kernelProblem && `The stock ops give the same results, but training takes about twice as long. For the tuned kernels, ${GET_COMPILER[process.platform]}, or set CC to a C compiler.`;
+      const advice =
+        kernelProblem &&
+        `The stock ops give the same results, but training takes about twice as long. For the tuned kernels, ${GET_COMPILER[process.platform]}, or set CC to a C compiler.`;
       const rows = [
         ["rollcraft", `${VERSION} on Node ${process.versions.node}, ${process.platform} ${process.arch}`],
         ["engine", `ggml ${ggml}; a test product came out right`],
@@ -25,6 +27,8 @@ export function addDoctor(program: Command): void {
         ["memory", `up to ${formatBytes(memory)}`],
         ["kernels", kernelProblem ? `stock, because ${kernelProblem}` : kernels],
       ];
-      print(command, { version: VERSION, node: process.versions.node, ...machine, advice }, () => [table(rows), advice ?? []].flat().join("\n"));
+      print(command, { version: VERSION, node: process.versions.node, ...machine, advice }, () =>
+        [table(rows), advice ?? []].flat().join("\n"),
+      );
     });
 }

@@ -16,7 +16,10 @@ export function count(text: string): number {
 export const MODEL_HELP = "a Hugging Face id, a model's or adapter's folder, or a run";
 
 export function withEngineFlags(command: Command): Command {
-  return command.option("--threads <n>", "CPU threads", count).option("--device <name>", "auto or cpu").option("--engine <name>", "local");
+  return command
+    .option("--threads <n>", "CPU threads", count)
+    .option("--device <name>", "auto or cpu")
+    .option("--engine <name>", "local");
 }
 
 export function withGymFlags(command: Command): Command {
@@ -26,7 +29,10 @@ export function withGymFlags(command: Command): Command {
     .option("--data <file>", "tasks as JSON Lines, JSON, CSV or Parquet")
     .option("--preset <name>", "one of the gym's other recipes")
     .option("--seed <n>", "the seed of all randomness", number)
-    .option("--set <key=value>", "any setting; the value is JSON, or else a string", (one, all: string[] = []) => [...all, one]);
+    .option("--set <key=value>", "any setting; the value is JSON, or else a string", (one, all: string[] = []) => [
+      ...all,
+      one,
+    ]);
 }
 
 export interface GymFlags extends Layer {
@@ -39,7 +45,12 @@ export interface GymFlags extends Layer {
 export function settingsFrom({ set = [], model, algo, data, steps, seed, threads, device, engine }: GymFlags): Layer {
   const layers = set.map(parseAssignment);
   // These are options of the library's functions, which would take them from the same object.
-  const reserved = layers.flatMap(Object.keys).find((key) => ["out", "preset", "signal", "onEvent", "runs", "greedy"].includes(key));
+  const reserved = layers
+    .flatMap(Object.keys)
+    .find((key) => ["out", "preset", "signal", "onEvent", "runs", "greedy"].includes(key));
   if (reserved) throw new InputError(`Settings: ${reserved} is unknown. If you meant the flag, write --${reserved}.`);
-  return mergeAll([...layers, { model, algo: typeof algo === "string" ? algo.toLowerCase() : algo, data, steps, seed, threads, device, engine }]);
+  return mergeAll([
+    ...layers,
+    { model, algo: typeof algo === "string" ? algo.toLowerCase() : algo, data, steps, seed, threads, device, engine },
+  ]);
 }

@@ -29,7 +29,8 @@ function exitCodeFor(error: unknown): number {
   if (stopping.exitCode !== undefined && error === stopping.signal.reason) return stopping.exitCode;
   // Anything but our own errors and the system's is a fault in the code, whose stack is what its author needs.
   const expected = error instanceof RollcraftError || (error instanceof Error && "syscall" in error);
-  const text = expected && !process.env.ROLLCRAFT_DEBUG ? error.message : ((error as Error | undefined)?.stack ?? String(error));
+  const text =
+    expected && !process.env.ROLLCRAFT_DEBUG ? error.message : ((error as Error | undefined)?.stack ?? String(error));
   process.stderr.write(`error: ${printable(text)}\n`);
   return error instanceof InputError ? 2 : 1;
 }

@@ -9,7 +9,11 @@ import { figure, print } from "./output.js";
 import { createProgress } from "./progress.js";
 import { createScreen } from "./screen.js";
 
-async function withModel<T>(name: string, flags: GymFlags, job: (model: Model, settings: Layer) => Promise<T>): Promise<T> {
+async function withModel<T>(
+  name: string,
+  flags: GymFlags,
+  job: (model: Model, settings: Layer) => Promise<T>,
+): Promise<T> {
   const settings = settingsFrom(flags);
   const model = await loadModel(name, { ...settings, onEvent: createProgress(createScreen()) });
   try {
@@ -19,11 +23,21 @@ async function withModel<T>(name: string, flags: GymFlags, job: (model: Model, s
   }
 }
 
-async function sampleCommand(prompt: string, flags: GymFlags & { model: string; system?: string }, command: Command): Promise<void> {
+async function sampleCommand(
+  prompt: string,
+  flags: GymFlags & { model: string; system?: string },
+  command: Command,
+): Promise<void> {
   const { system, greedy, temperature, topK, topP, maxTokens } = flags;
-  const messages = [...(system === undefined ? [] : [{ role: "system" as const, content: system }]), { role: "user" as const, content: prompt }];
+  const messages = [
+    ...(system === undefined ? [] : [{ role: "system" as const, content: system }]),
+    { role: "user" as const, content: prompt },
+  ];
   const reply = await withModel(flags.model, flags, (model, { sampling, seed }) =>
-    model.sample(messages, mergeAll([sampling, { temperature: greedy ? 0 : temperature, topK, topP, maxTokens, seed }])),
+    model.sample(
+      messages,
+      mergeAll([sampling, { temperature: greedy ? 0 : temperature, topK, topP, maxTokens, seed }]),
+    ),
   );
   print(command, reply, () => reply.text);
 }
@@ -32,10 +46,19 @@ async function scoreCommand(file: string, flags: GymFlags & { model: string }, c
   const text = readText(file);
   const scores = await withModel(flags.model, flags, (model) => model.score(text));
   const average = scores.logprobs.length > 0 ? mean(scores.logprobs) : null;
-  print(command, scores, () => `${scores.tokens.length} tokens, mean log-probability ${figure(average)}, perplexity ${figure(average === null ? null : Math.exp(-average))}`);
+  print(
+    command,
+    scores,
+    () =>
+      `${scores.tokens.length} tokens, mean log-probability ${figure(average)}, perplexity ${figure(average === null ? null : Math.exp(-average))}`,
+  );
 }
 
-async function exportCommand(run: string, flags: GymFlags & { out: string; format: "hf" | "peft" }, command: Command): Promise<void> {
+async function exportCommand(
+  run: string,
+  flags: GymFlags & { out: string; format: "hf" | "peft" },
+  command: Command,
+): Promise<void> {
   const { out, format } = flags;
   checkVacant(out);
   await withModel(run, flags, (model) => model.export(out, format));
@@ -44,7 +67,11 @@ async function exportCommand(run: string, flags: GymFlags & { out: string; forma
 
 export function addModelCommands(program: Command): void {
   const modelCommand = (name: string, description: string) =>
-    withEngineFlags(program.command(name).description(description)).option("--set <key=value>", "a setting of the engine or of sampling", (one, all: string[] = []) => [...all, one]);
+    withEngineFlags(program.command(name).description(description)).option(
+      "--set <key=value>",
+      "a setting of the engine or of sampling",
+      (one, all: string[] = []) => [...all, one],
+    );
 
   modelCommand("sample", "print a model's reply")
     .argument("<prompt>", "what the user says")
@@ -65,7 +92,11 @@ export function addModelCommands(program: Command): void {
 
   modelCommand("export", "write a run's model for transformers or peft")
     .argument("<run>", "a run, or any other model")
-    .addOption(new Option("--format <format>", "hf is the whole model, with any adapter merged in; peft is the adapter alone").choices(["hf", "peft"]).default("hf"))
+    .addOption(
+      new Option("--format <format>", "hf is the whole model, with any adapter merged in; peft is the adapter alone")
+        .choices(["hf", "peft"])
+        .default("hf"),
+    )
     .requiredOption("--out <dir>", "a new or empty folder")
     .action(exportCommand);
 }

@@ -8,7 +8,9 @@ import type { Evaluation } from "../rl/evaluation.js";
 const writeOut = process.stdout.write.bind(process.stdout);
 
 export function printable(text: string): string {
-  return stripVTControlCharacters(text).replace(/\r\n/g, "\n").replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
+  return stripVTControlCharacters(text)
+    .replace(/\r\n/g, "\n")
+    .replace(/(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
 }
 
 export function oneLine(text: string, width: number): string {
@@ -31,7 +33,14 @@ export function figure(value: number | null | undefined): string {
 
 export function table(rows: readonly string[][]): string {
   const widths = rows[0].map((_, column) => rows.reduce((most, row) => Math.max(most, row[column].length), 0));
-  return rows.map((row) => row.map((cell, column) => cell.padEnd(widths[column])).join("  ").trimEnd()).join("\n");
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column]))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
 }
 
 /** As it can be pasted into a shell. */
@@ -60,7 +69,10 @@ export function printEvaluation(command: Command, { metrics, episodes }: Evaluat
       turns: episode.turns.map((turn, i) => ({
         action: turn.reply,
         // As in training, what the episode earned as a whole goes to its last turn.
-        reward: episode.outcome === "unscored" ? null : rewardOf(turn) + (i === episode.turns.length - 1 ? rewardOf(episode) : 0),
+        reward:
+          episode.outcome === "unscored"
+            ? null
+            : rewardOf(turn) + (i === episode.turns.length - 1 ? rewardOf(episode) : 0),
         info: turn.info,
       })),
     })),

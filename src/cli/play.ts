@@ -24,9 +24,13 @@ async function playTyped(screen: Screen, loaded: LoadedGym, settings: Settings):
   try {
     return await playByHand(loaded, settings, async (messages, turns) => {
       const last = turns.at(-1);
-      if (last) screen.log(`  reward ${figure(rewardOf(last))}${typeof last.info?.result === "string" ? `: ${last.info.result}` : ""}`);
+      if (last)
+        screen.log(
+          `  reward ${figure(rewardOf(last))}${typeof last.info?.result === "string" ? `: ${last.info.result}` : ""}`,
+        );
       if (process.stdin.isTTY && gym.frames) screen.log(`\n${gym.frames({ turns }, settings.gym).at(-1)}`);
-      for (const { content } of messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1)) screen.log(content);
+      for (const { content } of messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1))
+        screen.log(content);
       if (process.stdin.isTTY) process.stderr.write("> ");
       const { value } = await lines.next();
       return turns.length === 0 ? value?.replace(/^\ufeff/, "") : value;
@@ -39,13 +43,20 @@ async function playTyped(screen: Screen, loaded: LoadedGym, settings: Settings):
 async function playCommand(name: string, flags: GymFlags, command: Command): Promise<void> {
   const screen = createScreen();
   const loaded = await loadGym(name);
-  const given = mergeAll([{ eval: { greedy: !flags.sample, runs: 1, limit: 1, filter: flags.filter } }, settingsFrom(flags)]);
+  const given = mergeAll([
+    { eval: { greedy: !flags.sample, runs: 1, limit: 1, filter: flags.filter } },
+    settingsFrom(flags),
+  ]);
   const settings = evaluationSettings(loaded, flags.preset, given);
   const progress = createProgress(screen);
   const evaluation =
     given.model === undefined
       ? await playTyped(screen, loaded, settings)
-      : await evaluate(name, { ...given, preset: flags.preset, onEvent: (event) => event.type === "download" && progress(event) });
+      : await evaluate(name, {
+          ...given,
+          preset: flags.preset,
+          onEvent: (event) => event.type === "download" && progress(event),
+        });
   const [episode] = evaluation.episodes;
   if (given.model !== undefined) await replay(screen, loaded.gym, episode, settings.gym);
   else if (loaded.gym.frames) screen.log(`\n${loaded.gym.frames(episode, settings.gym).at(-1)}\n`);

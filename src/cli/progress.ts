@@ -27,7 +27,10 @@ function quote(reply: string, width: number): string {
   return `"${oneLine(reply, width)}"`;
 }
 
-function trainingView(screen: Screen, { run, step: resumedAt, settings }: Event<"start">): (event: Event<"step">) => void {
+function trainingView(
+  screen: Screen,
+  { run, step: resumedAt, settings }: Event<"start">,
+): (event: Event<"step">) => void {
   const { steps, report }: Settings = settings;
   const { score } = readInfo(run).gym;
   const history = readMetrics(run);
@@ -40,19 +43,29 @@ function trainingView(screen: Screen, { run, step: resumedAt, settings }: Event<
     const keys = [has("reward") ? "reward" : "loss", ...SHARES, `eval/${tested}`];
     return keys.filter(has).map((key) => [key.replace("/", " "), key]);
   }
-  const format = (key: string, value: number) => (SHARES.some((name) => key.endsWith(name)) ? `${Math.round(100 * value)}%` : figure(value));
+  const format = (key: string, value: number) =>
+    SHARES.some((name) => key.endsWith(name)) ? `${Math.round(100 * value)}%` : figure(value);
 
   function panel(metrics: StepMetrics, speed: string, replies: string[]): string[] {
     const width = Math.max(10, Math.min(60, screen.width - 30));
     const charts = shownMetrics().flatMap(([label, key], i) => {
-      const points = history.flatMap((one): [number, number][] => (typeof one[key] === "number" ? [[one.step, one[key]]] : []));
+      const points = history.flatMap((one): [number, number][] =>
+        typeof one[key] === "number" ? [[one.step, one[key]]] : [],
+      );
       const { rows, low, high } = curve(points, steps, width, i === 0 ? 5 : 2);
       const side = (row: number) => (row === 0 ? format(key, high) : row === rows.length - 1 ? format(key, low) : "");
       const left = [label, format(key, points[points.length - 1][1])];
       return rows.map((line, row) => `${(left[row] ?? "").padEnd(13)}${row === 0 ? "┬" : "│"}${line} ${side(row)}`);
     });
     const long = replies.some((reply) => reply.length > 24);
-    const said = long ? replies.map((reply) => quote(reply, screen.width - 16)) : range(Math.ceil(replies.length / 3)).map((row) => replies.slice(3 * row, 3 * row + 3).map((reply) => quote(reply, 24).padEnd(21)).join(" "));
+    const said = long
+      ? replies.map((reply) => quote(reply, screen.width - 16))
+      : range(Math.ceil(replies.length / 3)).map((row) =>
+          replies
+            .slice(3 * row, 3 * row + 3)
+            .map((reply) => quote(reply, 24).padEnd(21))
+            .join(" "),
+        );
     return [
       `${String(metrics.stage).padEnd(13)}${bar(metrics.step / steps, Math.max(5, width - 28))} ${metrics.step}/${steps}  ${speed}`,
       ...charts,
@@ -70,7 +83,9 @@ function trainingView(screen: Screen, { run, step: resumedAt, settings }: Event<
     } else {
       const due = step % report.every === 0;
       if (!due && step !== resumedAt + 1 && step < steps && now - drawn < 10_000) return;
-      const values = shownMetrics().flatMap(([label, key]) => (typeof metrics[key] === "number" ? `${label} ${format(key, metrics[key])}` : []));
+      const values = shownMetrics().flatMap(([label, key]) =>
+        typeof metrics[key] === "number" ? `${label} ${format(key, metrics[key])}` : [],
+      );
       screen.log([`step ${step}/${steps}`, ...values, `(${speed})`].join("  "));
       const replies = due ? someReplies(episodes, report.replies) : [];
       if (replies.length > 0) screen.log(`  replies: ${replies.map((reply) => quote(reply, 100)).join(" ")}`);
@@ -80,12 +95,15 @@ function trainingView(screen: Screen, { run, step: resumedAt, settings }: Event<
 }
 
 /** For work that is a count: a download, or an evaluation. Plain lines come at each tenth. */
-function counterView(screen: Screen): (name: string, done: number, total: number, describe: (seconds: number) => string) => void {
+function counterView(
+  screen: Screen,
+): (name: string, done: number, total: number, describe: (seconds: number) => string) => void {
   let current = { name: "", began: 0, tenth: 0, drawn: 0 };
   return (name, done, total, describe) => {
     const now = Date.now();
     if (name !== current.name) current = { name, began: now, tenth: 0, drawn: 0 };
-    const line = () => `${name}  ${screen.live ? `${bar(done / total, 24)} ` : ""}${describe((now - current.began) / 1000)}`;
+    const line = () =>
+      `${name}  ${screen.live ? `${bar(done / total, 24)} ` : ""}${describe((now - current.began) / 1000)}`;
     const tenth = Math.floor((10 * done) / total);
     if (done >= total) screen.show([]);
     if (done >= total || (!screen.live && tenth > current.tenth)) screen.log(line());
@@ -107,18 +125,30 @@ export function createProgress(screen: Screen): (event: RunEvent) => void {
     else if (event.type === "start") {
       const { run, step, settings, engine } = event;
       screen.keep();
-      screen.log(`${step > 0 ? `Resuming ${run} after step ${step}` : `Training in ${run}`}: model ${settings.model}, seed ${settings.seed}, ${settings.steps} steps\n${engine}`);
+      screen.log(
+        `${step > 0 ? `Resuming ${run} after step ${step}` : `Training in ${run}`}: model ${settings.model}, seed ${settings.seed}, ${settings.steps} steps\n${engine}`,
+      );
       onStep = trainingView(screen, event);
       staged = settings.stages.length > 0;
     } else if (event.type === "stage" && staged) {
       const overrides = Object.entries(event.overrides).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
-      screen.log(`Stage ${event.name}, steps ${event.from} to ${event.to}${overrides.length > 0 ? `, overrides ${overrides.join(" ")}` : ""}`);
+      screen.log(
+        `Stage ${event.name}, steps ${event.from} to ${event.to}${overrides.length > 0 ? `, overrides ${overrides.join(" ")}` : ""}`,
+      );
     } else if (event.type === "download") {
       const { file, bytes, total } = event;
-      const left = (seconds: number) => pace(bytes / 1e6, (total ?? 0) / 1e6, seconds > 0.5 && total ? bytes / 1e6 : 0, seconds, "megabyte");
-      counter(`Downloading ${file}`, bytes, total ?? Number.POSITIVE_INFINITY, (seconds) => `${formatBytes(bytes)}${total ? ` of ${formatBytes(total)}` : ""}  ${left(seconds)}`.trim());
+      const left = (seconds: number) =>
+        pace(bytes / 1e6, (total ?? 0) / 1e6, seconds > 0.5 && total ? bytes / 1e6 : 0, seconds, "megabyte");
+      counter(`Downloading ${file}`, bytes, total ?? Number.POSITIVE_INFINITY, (seconds) =>
+        `${formatBytes(bytes)}${total ? ` of ${formatBytes(total)}` : ""}  ${left(seconds)}`.trim(),
+      );
     } else if (event.type === "progress") {
-      counter("Evaluating", event.done, event.total, (seconds) => `${event.done}/${event.total}  ${pace(event.done, event.total, event.done, seconds, "episode")}`);
+      counter(
+        "Evaluating",
+        event.done,
+        event.total,
+        (seconds) => `${event.done}/${event.total}  ${pace(event.done, event.total, event.done, seconds, "episode")}`,
+      );
     }
   };
 }

@@ -8,7 +8,12 @@ const FRAME_MS = 150;
 const MAX_FILM_MS = 10_000;
 
 export function transcript({ turns }: Episode): string {
-  return turns.flatMap(({ messages, reply }) => [...messages.map(({ role, content }) => `${role}: ${content}`), `assistant: ${reply}`]).join("\n");
+  return turns
+    .flatMap(({ messages, reply }) => [
+      ...messages.map(({ role, content }) => `${role}: ${content}`),
+      `assistant: ${reply}`,
+    ])
+    .join("\n");
 }
 
 /** Runs of equal replies, counted. */
@@ -21,7 +26,13 @@ function inBrief({ turns }: Episode): string {
   return runs.map(([reply, times]) => (times > 1 ? `${reply} ×${times}` : reply)).join(", ");
 }
 
-export async function replay(screen: Screen, gym: AnyGym, episode: Episode, options: unknown, signal?: AbortSignal): Promise<void> {
+export async function replay(
+  screen: Screen,
+  gym: AnyGym,
+  episode: Episode,
+  options: unknown,
+  signal?: AbortSignal,
+): Promise<void> {
   const frames = gym.frames?.(episode, options);
   if (!frames) return screen.log(transcript(episode));
   screen.keep();

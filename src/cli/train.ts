@@ -26,13 +26,23 @@ function summary({ run, status, step, baseline, result }: RunResult): string {
   const { gym, kind } = readInfo(run);
   if (status === "stopped") return `Stopped${kind === "train" ? ` after step ${step}` : ""}.`;
   const name = result && scoreName(gym.score, result);
-  const beside = [baseline && name && `${figure(baseline[name])} before training`, result?.optimum && `the optimum is ${figure(result.optimum)}`].filter(Boolean);
-  const score = name ? ` Evaluation: ${name} ${figure(result[name])}${beside.length > 0 ? ` (${beside.join("; ")})` : ""}.` : "";
+  const beside = [
+    baseline && name && `${figure(baseline[name])} before training`,
+    result?.optimum && `the optimum is ${figure(result.optimum)}`,
+  ].filter(Boolean);
+  const score = name
+    ? ` Evaluation: ${name} ${figure(result[name])}${beside.length > 0 ? ` (${beside.join("; ")})` : ""}.`
+    : "";
   return `Done.${score} The run is in ${run}.`;
 }
 
 /** Shows one run, then its last game; or, if it ends early, how to go on. */
-async function watch(screen: Screen, signal: AbortSignal, job: (observer: Observer) => Promise<RunResult>, showGame: boolean): Promise<RunResult> {
+async function watch(
+  screen: Screen,
+  signal: AbortSignal,
+  job: (observer: Observer) => Promise<RunResult>,
+  showGame: boolean,
+): Promise<RunResult> {
   const progress = createProgress(screen);
   let [run, game]: [string?, Episode?] = [];
   const hint = (folder: string) => screen.log(`To go on: ${commandName()} resume ${quoted(folder)}`);
@@ -48,7 +58,10 @@ async function watch(screen: Screen, signal: AbortSignal, job: (observer: Observ
     });
   } catch (error) {
     screen.keep();
-    if (run) screen.log(`What was saved is kept. Once the error below is mended, go on with: ${commandName()} resume ${quoted(run)}`);
+    if (run)
+      screen.log(
+        `What was saved is kept. Once the error below is mended, go on with: ${commandName()} resume ${quoted(run)}`,
+      );
     throw error;
   }
   screen.keep();
@@ -73,7 +86,12 @@ async function trainCommand(gym: string, flags: GymFlags & { seeds?: number }, c
   const signal = listen(screen);
   const given = { ...settingsFrom(flags), preset: flags.preset };
   if (flags.seeds === undefined) {
-    const result = await watch(screen, signal, (observer) => train(gym, { ...given, out: flags.out, ...observer }), true);
+    const result = await watch(
+      screen,
+      signal,
+      (observer) => train(gym, { ...given, out: flags.out, ...observer }),
+      true,
+    );
     return print(command, result, () => summary(result));
   }
   if (flags.seeds > MAX_SEEDS) throw new InputError(`--seeds can be at most ${MAX_SEEDS}.`);
@@ -83,7 +101,14 @@ async function trainCommand(gym: string, flags: GymFlags & { seeds?: number }, c
   const first = Number(settingsFrom(flags).seed ?? loaded.settings?.seed ?? 1);
   const runs: RunResult[] = [];
   for (let seed = first; runs.length < flags.seeds && !signal.aborted; seed++) {
-    runs.push(await watch(screen, signal, (observer) => train(gym, { ...given, seed, out: join(parent, `seed-${seed}`), ...observer }), false));
+    runs.push(
+      await watch(
+        screen,
+        signal,
+        (observer) => train(gym, { ...given, seed, out: join(parent, `seed-${seed}`), ...observer }),
+        false,
+      ),
+    );
     screen.log(`${summary(runs[runs.length - 1])}\n`);
   }
   if (runs.length < flags.seeds) screen.log(`Seeds from ${first + runs.length} on were not started.`);
@@ -106,7 +131,12 @@ export function addTrain(program: Command): void {
     .option("--gym <module>", "where the run's gym is, if it has moved")
     .action(async (run: string, { gym }: { gym?: string }, command: Command) => {
       const screen = createScreen();
-      const result = await watch(screen, listen(screen), (observer) => resume(run, { gym, ...observer }), gym === undefined);
+      const result = await watch(
+        screen,
+        listen(screen),
+        (observer) => resume(run, { gym, ...observer }),
+        gym === undefined,
+      );
       print(command, result, () => summary(result));
     });
 }

@@ -8,7 +8,9 @@ import type { DataRow } from "./rows.js";
 function separatorOf(text: string, file: string): string {
   const header = (/[^\r\n]*[^\s,;|][^\r\n]*/.exec(text.slice(0, 100_000))?.[0] ?? "").replace(/"[^"]*"/g, "");
   const uses = (separator: string) => header.split(separator).length;
-  return [/\.tsv$/i.test(file) ? "\t" : ",", ",", ";", "\t", "|"].reduce((best, other) => (uses(other) > uses(best) ? other : best));
+  return [/\.tsv$/i.test(file) ? "\t" : ",", ",", ";", "\t", "|"].reduce((best, other) =>
+    uses(other) > uses(best) ? other : best,
+  );
 }
 
 /** `Prompt` and `PROMPT` become `prompt`; a name in camel case stays as it is. */
@@ -34,8 +36,11 @@ export function readCsv(file: string): DataRow[] {
       const repeated = names.find((name, i) => name && names?.indexOf(name) !== i);
       if (repeated) throw new InputError(`${where}: two columns are named ${repeated}.`);
     } else if (cells.length < names.length || cells.slice(names.length).some((cell) => cell.trim() !== "")) {
-      throw new InputError(`${where}: this row has ${cells.length} values, and the header ${names.length}. Put quotes around a value that holds the separator.`);
-    } else rows.push({ fields: Object.fromEntries(names.map((name, i) => [name || `column${i + 1}`, cells[i]])), where });
+      throw new InputError(
+        `${where}: this row has ${cells.length} values, and the header ${names.length}. Put quotes around a value that holds the separator.`,
+      );
+    } else
+      rows.push({ fields: Object.fromEntries(names.map((name, i) => [name || `column${i + 1}`, cells[i]])), where });
   }
 
   try {
@@ -52,7 +57,9 @@ export function readCsv(file: string): DataRow[] {
     });
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    throw new InputError(`${file}, line ${line}: ${error.code === "CSV_QUOTE_NOT_CLOSED" ? "a quote is never closed" : error.message}.`);
+    throw new InputError(
+      `${file}, line ${line}: ${error.code === "CSV_QUOTE_NOT_CLOSED" ? "a quote is never closed" : error.message}.`,
+    );
   }
   return rows;
 }

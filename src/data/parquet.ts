@@ -14,7 +14,9 @@ function plain(value: unknown): unknown {
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
   if (value instanceof Date) return value.toISOString();
   if (Array.isArray(value) || ArrayBuffer.isView(value)) return Array.from(value as unknown[], plain);
-  return isRecord(value) ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, plain(inner)])) : (value ?? null);
+  return isRecord(value)
+    ? Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, plain(inner)]))
+    : (value ?? null);
 }
 
 export async function readParquet(path: string): Promise<DataRow[]> {
@@ -24,7 +26,9 @@ export async function readParquet(path: string): Promise<DataRow[]> {
     const metadata = await parquetMetadataAsync(file);
     const bytes = sum(metadata.row_groups.map((group) => Number(group.total_byte_size)));
     if (bytes > MAX_TEXT_BYTES || metadata.num_rows > MAX_ROWS) {
-      throw new InputError(`${path} unpacks to ${metadata.num_rows} rows and ${formatBytes(bytes)}; the limits are ${MAX_ROWS} and ${formatBytes(MAX_TEXT_BYTES)}.`);
+      throw new InputError(
+        `${path} unpacks to ${metadata.num_rows} rows and ${formatBytes(bytes)}; the limits are ${MAX_ROWS} and ${formatBytes(MAX_TEXT_BYTES)}.`,
+      );
     }
     const rows = await parquetReadObjects({ file, metadata, compressors });
     return rows.map((row, i) => ({ fields: plain(row) as DataRow["fields"], where: `${path}, row ${i + 1}` }));

@@ -13,7 +13,8 @@ function demand(condition: boolean, problem: string): void {
 
 function checkTokens(tokens: readonly number[], { vocabulary }: Limits): void {
   for (const token of tokens) {
-    if (!Number.isInteger(token) || token < 0 || token >= vocabulary) throw new InputError(`The token id ${token} is outside the vocabulary of ${vocabulary}.`);
+    if (!Number.isInteger(token) || token < 0 || token >= vocabulary)
+      throw new InputError(`The token id ${token} is outside the vocabulary of ${vocabulary}.`);
   }
 }
 
@@ -24,24 +25,36 @@ export function checkRequests(requests: readonly SampleRequest[], options: Sampl
   demand(topP > 0 && topP <= 1, `topP must be above 0 and at most 1, not ${topP}.`);
   for (const { prompt, maxTokens, choices, seed } of requests) {
     demand(prompt.length > 0, "A prompt has no tokens.");
-    if (prompt.length >= limits.context) throw new InputError(`A prompt of ${prompt.length} tokens leaves no room for a reply in the model's context of ${limits.context}.`);
+    if (prompt.length >= limits.context)
+      throw new InputError(
+        `A prompt of ${prompt.length} tokens leaves no room for a reply in the model's context of ${limits.context}.`,
+      );
     demand(Number.isInteger(maxTokens) && maxTokens > 0, "maxTokens must be a whole number above 0.");
     demand(Number.isInteger(seed), "Each request needs a whole number as its seed.");
     checkTokens(prompt, limits);
     if (!choices) continue;
-    demand(choices.length > 0 && choices.every((choice) => choice.length > 0), "A constraint needs choices, and none may be empty.");
+    demand(
+      choices.length > 0 && choices.every((choice) => choice.length > 0),
+      "A constraint needs choices, and none may be empty.",
+    );
     for (const choice of choices) checkTokens(choice, limits);
   }
 }
 
 export function checkRows(rows: readonly Row[], limits: Limits): void {
   for (const { tokens, targets, temperature = 1, allowed } of rows) {
-    if (tokens.length > limits.context) throw new InputError(`A sequence of ${tokens.length} tokens is longer than the model's context of ${limits.context}.`);
+    if (tokens.length > limits.context)
+      throw new InputError(
+        `A sequence of ${tokens.length} tokens is longer than the model's context of ${limits.context}.`,
+      );
     checkTokens(tokens, limits);
     demand(temperature > 0 && Number.isFinite(temperature), "A row's temperature must be above 0.");
     demand(!allowed || allowed.length === targets.length, "A row needs one allowed set for each target.");
     targets.forEach((at, i) => {
-      demand(Number.isInteger(at) && at > (targets[i - 1] ?? 0) && at < tokens.length, "A row's targets must be rising positions in its tokens, from 1 on.");
+      demand(
+        Number.isInteger(at) && at > (targets[i - 1] ?? 0) && at < tokens.length,
+        "A row's targets must be rising positions in its tokens, from 1 on.",
+      );
       const set = allowed?.[i];
       if (!set) return;
       checkTokens(set, limits);
@@ -56,7 +69,10 @@ function columnsFor(loss: Loss): Column[] {
   if (loss.kind === "cross-entropy") return [];
   if (loss.kind === "value") return loss.clip === undefined ? ["returns"] : ["returns", "values"];
   demand(loss.kind === "policy", `The loss ${loss.kind} is unknown. Choose policy, value or cross-entropy.`);
-  demand(loss.low <= 1 && loss.high >= 1, `The ratio bounds must lie around 1, such as 0.8 and 1.2, not ${loss.low} and ${loss.high}.`);
+  demand(
+    loss.low <= 1 && loss.high >= 1,
+    `The ratio bounds must lie around 1, such as 0.8 and 1.2, not ${loss.low} and ${loss.high}.`,
+  );
   const value = loss.value ? columnsFor({ ...loss.value, kind: "value" }) : [];
   return ["logprobs", "advantages", ...(loss.kl ? (["reference"] as const) : []), ...value];
 }

@@ -13,7 +13,8 @@ export function summarise(episodes: readonly Episode[]): Metrics {
   const scored = episodes.filter(isScored);
   const [parts, own, counts] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()];
   for (const episode of scored) {
-    for (const { rewards } of [...episode.turns, episode]) for (const name in rewards) addTo(parts, name, rewards[name]);
+    for (const { rewards } of [...episode.turns, episode])
+      for (const name in rewards) addTo(parts, name, rewards[name]);
     for (const name in episode.metrics) {
       addTo(own, name, episode.metrics[name]);
       addTo(counts, name, 1);

@@ -3,7 +3,15 @@ import { InputError } from "../common/errors.js";
 import type { Random } from "../common/random.js";
 import { isRecord } from "../common/schema.js";
 import { fieldOf } from "../data/rows.js";
-import { type AnyGym, definitions, type Grade, type Gym, type PlayContext, type Result, type Reward } from "../rl/gym.js";
+import {
+  type AnyGym,
+  definitions,
+  type Grade,
+  type Gym,
+  type PlayContext,
+  type Result,
+  type Reward,
+} from "../rl/gym.js";
 import { checkPrompt } from "../rl/recorder.js";
 import { type Message, type Prompt, toMessages } from "../text/tokenizer.js";
 
@@ -21,11 +29,16 @@ export function checkGym(gym: unknown, what: string): AnyGym {
 function defined<G extends AnyGym>(gym: G, by: (...args: never[]) => unknown): G {
   const site: { stack?: string } = {};
   Error.captureStackTrace(site, by);
-  definitions.set(checkGym(gym, "An object without a name and a play function"), (site.stack ?? "").replace(/^.*\n/, ""));
+  definitions.set(
+    checkGym(gym, "An object without a name and a play function"),
+    (site.stack ?? "").replace(/^.*\n/, ""),
+  );
   return gym;
 }
 
-export function defineGym<Task, Options = NoOptions, State = undefined>(gym: Gym<Task, Options, State>): Gym<Task, Options, State> {
+export function defineGym<Task, Options = NoOptions, State = undefined>(
+  gym: Gym<Task, Options, State>,
+): Gym<Task, Options, State> {
   return defined(gym, defineGym);
 }
 
@@ -40,7 +53,9 @@ export interface SingleTurn<Task, Options> extends Common<Task, Options> {
 function promptField(task: unknown): Prompt {
   const prompt = isRecord(task) ? fieldOf(task, "prompt") : task;
   if (prompt === undefined || prompt === null || prompt === "") {
-    throw new TypeError(`There is no prompt${isRecord(task) ? ` among the fields (${Object.keys(task).join(", ")})` : ""}, or it is empty.`);
+    throw new TypeError(
+      `There is no prompt${isRecord(task) ? ` among the fields (${Object.keys(task).join(", ")})` : ""}, or it is empty.`,
+    );
   }
   checkPrompt(prompt);
   return prompt as Prompt;
@@ -83,9 +98,12 @@ export interface World<Task, Options, Scene> extends Common<Task, Options> {
 }
 
 /** A world that answers each action with a reward and the next observation. */
-export function world<Task = Row, Options = NoOptions, Scene = unknown>(spec: World<Task, Options, Scene>): Gym<Task, Options> {
+export function world<Task = Row, Options = NoOptions, Scene = unknown>(
+  spec: World<Task, Options, Scene>,
+): Gym<Task, Options> {
   const { maxTurns, history = true, start, step, name = "world", ...rest } = spec;
-  if (!(maxTurns >= 1) || typeof start !== "function" || typeof step !== "function") throw new InputError("world needs maxTurns, start and step.");
+  if (!(maxTurns >= 1) || typeof start !== "function" || typeof step !== "function")
+    throw new InputError("world needs maxTurns, start and step.");
   const gym: Gym<Task, Options> = {
     fromRow: (row) => row as Task,
     ...rest,

@@ -41,7 +41,11 @@ async function loadModule(file: string): Promise<AnyGym> {
   } catch (error) {
     const place = (error as Error).stack?.split("\n").find((line) => /^\s+at /.test(line) && line.includes(file));
     const line = /:(\d+):\d+\)?$/.exec(place ?? "")?.[1];
-    throw new InputError(`${file}${line ? `, line ${line}` : ""} failed to load: ${messageOf(error).split("\nRequire stack")[0].replace(/\s*\n\s*/g, " ")}`);
+    throw new InputError(
+      `${file}${line ? `, line ${line}` : ""} failed to load: ${messageOf(error)
+        .split("\nRequire stack")[0]
+        .replace(/\s*\n\s*/g, " ")}`,
+    );
   }
   return checkGym(exported, `The default export of ${file}`);
 }
@@ -59,11 +63,18 @@ async function loadRecipe(file: string): Promise<LoadedGym> {
   const { gym: given, preset, ...settings } = isRecord(recipe) ? recipe : ({} as Layer);
   const { name, ...options } = isRecord(given) ? given : { name: given };
   if (typeof name !== "string" || RECIPE.test(extname(name).toLowerCase())) {
-    throw new InputError(`${file} must name its gym, as in "gym: paperclip", or "gym: {name: ./my-gym.ts}" with its options beside the name.`);
+    throw new InputError(
+      `${file} must name its gym, as in "gym: paperclip", or "gym: {name: ./my-gym.ts}" with its options beside the name.`,
+    );
   }
   const loaded = await loadGym(BUILT_IN.has(name) || !extname(name) ? name : resolve(dirname(file), name));
   const layer = withAbsolutePaths({ ...settings, gym: options }, dirname(file));
-  return { ...loaded, label: basename(file, extname(file)), preset: preset === undefined ? undefined : String(preset), settings: layer };
+  return {
+    ...loaded,
+    label: basename(file, extname(file)),
+    preset: preset === undefined ? undefined : String(preset),
+    settings: layer,
+  };
 }
 
 export async function loadGym(given: string | AnyGym): Promise<LoadedGym> {
@@ -76,8 +87,12 @@ export async function loadGym(given: string | AnyGym): Promise<LoadedGym> {
   const file = resolve(given.startsWith("file:") ? fileURLToPath(given) : given);
   const ending = extname(file).toLowerCase();
   if (!MODULE.test(ending) && !RECIPE.test(ending)) {
-    throw new InputError(`There is no gym named ${given}. Did you mean ${nearest(given, [...BUILT_IN.keys()])}? A recipe (.yaml, .json) or a module (.ts, .js) will do too.`);
+    throw new InputError(
+      `There is no gym named ${given}. Did you mean ${nearest(given, [...BUILT_IN.keys()])}? A recipe (.yaml, .json) or a module (.ts, .js) will do too.`,
+    );
   }
   if (!existsSync(file)) throw new InputError(`Cannot read ${given}: there is no such file.`);
-  return RECIPE.test(ending) ? loadRecipe(file) : { gym: await loadModule(file), source: file, label: basename(file, extname(file)) };
+  return RECIPE.test(ending)
+    ? loadRecipe(file)
+    : { gym: await loadModule(file), source: file, label: basename(file, extname(file)) };
 }

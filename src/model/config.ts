@@ -28,7 +28,11 @@ export interface ModelConfig {
   json: Record<string, unknown>;
 }
 
-const SUPPORTED: Record<string, string> = { llama: "LlamaForCausalLM", qwen2: "Qwen2ForCausalLM", qwen3: "Qwen3ForCausalLM" };
+const SUPPORTED: Record<string, string> = {
+  llama: "LlamaForCausalLM",
+  qwen2: "Qwen2ForCausalLM",
+  qwen3: "Qwen3ForCausalLM",
+};
 
 const count = z.int().positive();
 const ropeSchema = z.object({
@@ -67,18 +71,27 @@ const schema = z.object({
 /** Llama 3 slows the long waves by `factor`, keeps the short ones, and blends between. */
 function llama3(frequency: number, rope: z.infer<typeof ropeSchema>, context: number): number {
   const turns = ((rope.original_max_position_embeddings ?? context) * frequency) / (2 * Math.PI);
-  const kept = Math.min(1, Math.max(0, (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)));
+  const kept = Math.min(
+    1,
+    Math.max(0, (turns - rope.low_freq_factor) / (rope.high_freq_factor - rope.low_freq_factor)),
+  );
   return frequency * (kept + (1 - kept) / rope.factor);
 }
 
 /** Refuses whatever the decoder would compute differently from `transformers`. `name` is for messages. */
 export function parseConfig(json: unknown, name: string): ModelConfig {
-  const kind = parse(z.object({ model_type: z.string().optional(), architectures: z.array(z.string()).nullish() }), json, name);
+  const kind = parse(
+    z.object({ model_type: z.string().optional(), architectures: z.array(z.string()).nullish() }),
+    json,
+    name,
+  );
   const family = kind.model_type ?? "";
   const architecture = kind.architectures?.[0];
   if (!Object.hasOwn(SUPPORTED, family) || (architecture && architecture !== SUPPORTED[family])) {
     const what = [architecture, family && `(model type ${family})`].filter(Boolean).join(" ") || "unnamed";
-    throw new InputError(`${name} has the architecture ${what}, which is not supported. Choose a Llama, Qwen2 or Qwen3 model.`);
+    throw new InputError(
+      `${name} has the architecture ${what}, which is not supported. Choose a Llama, Qwen2 or Qwen3 model.`,
+    );
   }
   const given = parse(schema, json, `The config.json of ${name}`);
   const rope = given.rope_scaling ?? given.rope_parameters ?? ropeSchema.parse({});
@@ -102,7 +115,9 @@ export function parseConfig(json: unknown, name: string): ModelConfig {
   const base = rope.rope_theta ?? given.rope_parameters?.rope_theta ?? given.rope_theta;
   const frequencies = Float32Array.from({ length: headSize / 2 }, (_, i) => {
     const frequency = 1 / Math.fround(base ** Math.fround((2 * i) / headSize));
-    return scaling === "llama3" ? llama3(frequency, rope, context) : frequency / (scaling === "linear" ? rope.factor : 1);
+    return scaling === "llama3"
+      ? llama3(frequency, rope, context)
+      : frequency / (scaling === "linear" ? rope.factor : 1);
   });
   const attentionBiases = given.attention_bias ? ["q_proj", "k_proj", "v_proj", "o_proj"] : [];
   const mlpBiases = given.mlp_bias && family === "llama" ? ["gate_proj", "up_proj", "down_proj"] : [];
@@ -149,7 +164,12 @@ export function projectionsOf({ layers, width, heads, kvHeads, headSize, mlp }: 
     ["mlp", "down_proj", width, mlp],
   ];
   return Array.from({ length: layers }, (_, layer) =>
-    sizes.map(([block, kind, outputs, inputs]) => ({ kind, name: `model.layers.${layer}.${block}.${kind}`, outputs, inputs })),
+    sizes.map(([block, kind, outputs, inputs]) => ({
+      kind,
+      name: `model.layers.${layer}.${block}.${kind}`,
+      outputs,
+      inputs,
+    })),
   ).flat();
 }
 
@@ -162,8 +182,10 @@ export function weightShapes(config: ModelConfig): Map<string, Shape> {
     if (config.biased.includes(kind)) shapes.set(`${name}.bias`, [outputs]);
   }
   for (let layer = 0; layer < config.layers; layer++) {
-    for (const norm of ["input_layernorm", "post_attention_layernorm"]) shapes.set(`model.layers.${layer}.${norm}.weight`, [width]);
-    for (const norm of config.headNorm ? ["q_norm", "k_norm"] : []) shapes.set(`model.layers.${layer}.self_attn.${norm}.weight`, [headSize]);
+    for (const norm of ["input_layernorm", "post_attention_layernorm"])
+      shapes.set(`model.layers.${layer}.${norm}.weight`, [width]);
+    for (const norm of config.headNorm ? ["q_norm", "k_norm"] : [])
+      shapes.set(`model.layers.${layer}.self_attn.${norm}.weight`, [headSize]);
   }
   shapes.set("model.norm.weight", [width]);
   if (!config.tied) shapes.set("lm_head.weight", [vocabulary, width]);

@@ -36,7 +36,10 @@ export function cacheShapes({ layers, kvHeads, headSize }: ModelConfig, capacity
 }
 
 export function valueHeadShapes({ width }: ModelConfig): Map<string, Shape> {
-  return new Map<string, Shape>([["value_head.weight", [1, width]], ["value_head.bias", [1]]]);
+  return new Map<string, Shape>([
+    ["value_head.weight", [1, width]],
+    ["value_head.bias", [1]],
+  ]);
 }
 
 function project({ base, lora }: Decoder, name: string, x: Tensor): Tensor {
@@ -79,8 +82,10 @@ export function planPass(decoder: Decoder, packed: Packed, wanted: ArrayLike<num
 
   function attention(x: Tensor, layer: number): Tensor {
     const name = `model.layers.${layer}.self_attn`;
-    const split = (kind: string, parts: number) => reshape(project(decoder, `${name}.${kind}_proj`, x), [count, parts, headSize]);
-    const placed = (kind: string, parts: number) => rotate(config.headNorm ? norm(split(kind, parts), `${name}.${kind}_norm`) : split(kind, parts));
+    const split = (kind: string, parts: number) =>
+      reshape(project(decoder, `${name}.${kind}_proj`, x), [count, parts, headSize]);
+    const placed = (kind: string, parts: number) =>
+      rotate(config.headNorm ? norm(split(kind, parts), `${name}.${kind}_norm`) : split(kind, parts));
     const q = placed("q", heads);
     const k = remember(placed("k", kvHeads), `k.${layer}`);
     const v = remember(split("v", kvHeads), `v.${layer}`);
@@ -95,7 +100,10 @@ export function planPass(decoder: Decoder, packed: Packed, wanted: ArrayLike<num
     const mixed = keep(attention(norm(input, `${name}.input_layernorm`), layer));
     const x = add(keep(input), project(decoder, `${name}.self_attn.o_proj`, mixed));
     const normed = norm(x, `${name}.post_attention_layernorm`);
-    const gated = swiglu(project(decoder, `${name}.mlp.gate_proj`, normed), project(decoder, `${name}.mlp.up_proj`, normed));
+    const gated = swiglu(
+      project(decoder, `${name}.mlp.gate_proj`, normed),
+      project(decoder, `${name}.mlp.up_proj`, normed),
+    );
     const output = add(x, project(decoder, `${name}.mlp.down_proj`, gated));
     return last ? norm(output, "model.norm") : output;
   }

@@ -39,7 +39,8 @@ function claimPartial(target: string): string {
   mkdirSync(dirname(target), { recursive: true });
   for (const name of readdirSync(dirname(target))) {
     const [, blob, pid] = /^(.*)\.rollcraft-(\d+)\.incomplete$/.exec(name) ?? [];
-    if (blob === basename(target) && !isRunning(Number(pid)) && !existsSync(own)) rename(join(dirname(target), name), own);
+    if (blob === basename(target) && !isRunning(Number(pid)) && !existsSync(own))
+      rename(join(dirname(target), name), own);
   }
   appendFileSync(own, "");
   return own;
@@ -97,7 +98,9 @@ export async function download(remote: Remote, target: string, options: Download
       furthest = Math.max(furthest, size);
       if (failures === ATTEMPTS) {
         if (size === 0) rmSync(partial);
-        throw new RollcraftError(`Could not download ${remote.name}: ${networkProblem(error)}. Run the command again; it goes on from where it stopped.`);
+        throw new RollcraftError(
+          `Could not download ${remote.name}: ${networkProblem(error)}. Run the command again; it goes on from where it stopped.`,
+        );
       }
       await sleep(100 * 3 ** failures, undefined, { signal: options.signal });
     }

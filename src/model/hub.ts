@@ -25,7 +25,8 @@ function environment(): { endpoint: string; cache: string; offline: boolean; hea
   const tokenFile = expand(env.HF_TOKEN_PATH || join(home, "token"));
   const token = (env.HF_TOKEN || (existsSync(tokenFile) ? readFileSync(tokenFile, "utf8") : "")).trim();
   // fetch would repeat a malformed header in its error.
-  if (/[^\x21-\x7e]/.test(token)) throw new InputError("The Hugging Face token has a character that no token has. Check HF_TOKEN.");
+  if (/[^\x21-\x7e]/.test(token))
+    throw new InputError("The Hugging Face token has a character that no token has. Check HF_TOKEN.");
   return {
     endpoint: (env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
     cache: expand(env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE || join(home, "hub")),
@@ -37,7 +38,12 @@ function environment(): { endpoint: string; cache: string; offline: boolean; hea
 /** The hub describes a large file in the redirect to where it is stored, so only its own redirects are followed. */
 async function head(url: string, headers: Record<string, string>, signal?: AbortSignal, hops = 5): Promise<Response> {
   const timeout = AbortSignal.timeout(1000 * Math.min(Number(process.env.HF_HUB_ETAG_TIMEOUT) || 10, 3600));
-  const response = await fetch(url, { method: "HEAD", headers, redirect: "manual", signal: AbortSignal.any(signal ? [signal, timeout] : [timeout]) });
+  const response = await fetch(url, {
+    method: "HEAD",
+    headers,
+    redirect: "manual",
+    signal: AbortSignal.any(signal ? [signal, timeout] : [timeout]),
+  });
   if (response.status >= 500 || response.status === 429) throw new Error(`it answered ${response.status}`);
   const location = response.headers.get("location");
   const next = location && !response.headers.has("x-linked-etag") ? new URL(location, url) : undefined;
@@ -63,7 +69,8 @@ function link(blob: string, etag: string, file: string): void {
 export async function openSnapshot(id: string, revision: string, options: DownloadOptions): Promise<Snapshot> {
   const { endpoint, cache, offline, headers } = environment();
   const repository = join(cache, `models--${id.replace("/", "--")}`);
-  const urlOf = (at: string, name: string) => `${endpoint}/${id}/resolve/${encodeURIComponent(at)}/${encodeURIComponent(name)}`;
+  const urlOf = (at: string, name: string) =>
+    `${endpoint}/${id}/resolve/${encodeURIComponent(at)}/${encodeURIComponent(name)}`;
   /** Why the cache alone must do. */
   let cut = offline ? "HF_HUB_OFFLINE is set" : undefined;
 
@@ -78,8 +85,11 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
     }
   }
   const refused = (status: number) =>
-    new InputError(`${id} is no folder here, and the hub refused it (${status}). Check the name. For a private or gated model, set HF_TOKEN.`);
-  const notCached = (what: string) => new (offline ? InputError : RollcraftError)(`${what} is not in the cache at ${cache}, and ${cut}.`);
+    new InputError(
+      `${id} is no folder here, and the hub refused it (${status}). Check the name. For a private or gated model, set HF_TOKEN.`,
+    );
+  const notCached = (what: string) =>
+    new (offline ? InputError : RollcraftError)(`${what} is not in the cache at ${cache}, and ${cut}.`);
 
   async function findCommit(): Promise<string> {
     if (COMMIT.test(revision)) return revision;
@@ -87,7 +97,8 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
     const response = await ask(revision, "config.json");
     const commit = response?.headers.get("x-repo-commit") ?? "";
     if (COMMIT.test(commit)) {
-      if (!existsSync(reference) || readFileSync(reference, "utf8") !== commit) writing(reference, () => put(reference, commit));
+      if (!existsSync(reference) || readFileSync(reference, "utf8") !== commit)
+        writing(reference, () => put(reference, commit));
       return commit;
     }
     const known = existsSync(reference) ? readFileSync(reference, "utf8").trim() : "";
@@ -116,7 +127,10 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
       if (response.status >= 400) throw refused(response.status);
       const header = (key: string) => response.headers.get(`x-linked-${key}`);
       const etag = (header("etag") ?? response.headers.get("etag") ?? "").replace(/^W\/|"/g, "");
-      if (!/^[\w-]+$/.test(etag)) throw new RollcraftError(`The server sent no usable ETag for ${name}. Check that HF_ENDPOINT is a Hugging Face hub.`);
+      if (!/^[\w-]+$/.test(etag))
+        throw new RollcraftError(
+          `The server sent no usable ETag for ${name}. Check that HF_ENDPOINT is a Hugging Face hub.`,
+        );
       const size = Number(header("size") ?? (response.ok ? response.headers.get("content-length") : 0)) || undefined;
       const remote: Remote = { name, url: urlOf(commit, name), headers, etag, size };
       const blob = join(repository, "blobs", etag);

@@ -30,27 +30,35 @@ type Place = Pick<Located, "source" | "base" | "folder"> & Pick<Snapshot, "fetch
 
 async function findPlace(model: string, options: DownloadOptions): Promise<Place> {
   if (existsSync(model)) {
-    if (!statSync(model).isDirectory()) throw new InputError(`${model} is a file. Give the folder that holds the model's config.json.`);
+    if (!statSync(model).isDirectory())
+      throw new InputError(`${model} is a file. Give the folder that holds the model's config.json.`);
     const folder = actorOf(resolve(model)) ?? resolve(model);
     return { source: folder, base: { name: folder }, folder, fetch: async (name) => existsSync(join(folder, name)) };
   }
-  if (model.startsWith("openai:")) throw new InputError(`${model} is an endpoint. Only models whose weights can be loaded are supported.`);
+  if (model.startsWith("openai:"))
+    throw new InputError(`${model} is an endpoint. Only models whose weights can be loaded are supported.`);
   const [, id, revision = "main"] = HUB_ID.exec(model) ?? [];
-  if (!id) throw new InputError(`There is no model at ${model}. Give a folder, a run, or a Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct.`);
+  if (!id)
+    throw new InputError(
+      `There is no model at ${model}. Give a folder, a run, or a Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct.`,
+    );
   try {
     const { folder, commit, fetch } = await openSnapshot(id, revision, options);
     return { source: `${id}@${commit}`, base: { name: id, revision: commit }, folder, fetch };
   } catch (error) {
-    if (id.includes("/") && existsSync(dirname(id))) throw new InputError(`There is no model at ${model}: ${dirname(id)} holds no such folder.`);
+    if (id.includes("/") && existsSync(dirname(id)))
+      throw new InputError(`There is no model at ${model}: ${dirname(id)} holds no such folder.`);
     throw error;
   }
 }
 
 async function locateBase(place: Place, model: string): Promise<Located> {
   const { source, base, folder, fetch } = place;
-  if (!(await fetch("config.json"))) throw new InputError(`${model} is no model: it has no config.json, ${ADAPTER_CONFIG} or run.json.`);
+  if (!(await fetch("config.json")))
+    throw new InputError(`${model} is no model: it has no config.json, ${ADAPTER_CONFIG} or run.json.`);
   const config = readConfig(join(folder, "config.json"), model);
-  for (const name of TOKENIZER_FILES) await fetch(name, name === "tokenizer.json" ? `The tokenizer of ${model}` : undefined);
+  for (const name of TOKENIZER_FILES)
+    await fetch(name, name === "tokenizer.json" ? `The tokenizer of ${model}` : undefined);
   return {
     source,
     base,

@@ -27,13 +27,18 @@ export function newAdapter(config: ModelConfig, rank: number, alpha: number, kin
   if (unknown !== undefined || kinds?.length === 0) {
     throw new InputError(`LoRA cannot target ${unknown ?? "nothing"}. Choose from ${known.join(", ")}.`);
   }
-  return { rank, alpha, modules: projections.filter(({ kind }) => kinds?.includes(kind) ?? true).map(({ name }) => name) };
+  return {
+    rank,
+    alpha,
+    modules: projections.filter(({ kind }) => kinds?.includes(kind) ?? true).map(({ name }) => name),
+  };
 }
 
 export function adapterShapes(config: ModelConfig, { rank, modules }: Adapter): Map<string, Shape> {
   const shapes = new Map<string, Shape>();
   for (const { name, inputs, outputs } of projectionsOf(config)) {
-    if (modules.includes(name)) shapes.set(`${name}.lora_A.weight`, [rank, inputs]).set(`${name}.lora_B.weight`, [outputs, rank]);
+    if (modules.includes(name))
+      shapes.set(`${name}.lora_A.weight`, [rank, inputs]).set(`${name}.lora_B.weight`, [outputs, rank]);
   }
   return shapes;
 }
@@ -44,12 +49,17 @@ export function initialiseAdapter(store: Store, seed: number): void {
   for (const [name, { shape }] of store.tensors) {
     if (!name.endsWith("lora_A.weight")) continue;
     const random = createRandom(deriveSeed(seed, "lora", name));
-    store.write(name, new Float32Array(sizeOf(shape)).map(() => (2 * random() - 1) / Math.sqrt(shape[1])));
+    store.write(
+      name,
+      new Float32Array(sizeOf(shape)).map(() => (2 * random() - 1) / Math.sqrt(shape[1])),
+    );
   }
 }
 
 export function adapterTensors(folder: string): Map<string, StoredTensor> {
-  return new Map([...listTensors(join(folder, ADAPTER_WEIGHTS))].map(([name, tensor]) => [name.replace(PEFT_PREFIX, ""), tensor]));
+  return new Map(
+    [...listTensors(join(folder, ADAPTER_WEIGHTS))].map(([name, tensor]) => [name.replace(PEFT_PREFIX, ""), tensor]),
+  );
 }
 
 const peftSchema = z.looseObject({
@@ -61,14 +71,25 @@ const peftSchema = z.looseObject({
   use_rslora: z.boolean().nullish(),
 });
 /** Each changes what the adapter computes, or the base under it. */
-const VARIANTS = ["use_dora", "rank_pattern", "alpha_pattern", "layer_replication", "alora_invocation_tokens", "use_qalora", "target_parameters"];
+const VARIANTS = [
+  "use_dora",
+  "rank_pattern",
+  "alpha_pattern",
+  "layer_replication",
+  "alora_invocation_tokens",
+  "use_qalora",
+  "target_parameters",
+];
 
 export function readAdapterConfig(folder: string): { base: string; revision?: string; rank: number; alpha: number } {
   const config = readJson(join(folder, ADAPTER_CONFIG), peftSchema);
   const isSet = (value: unknown) => value === true || Object.keys(value ?? {}).length > 0;
   const rewritesBase = /^(pissa|olora|corda|loftq)/i.test(String(config.init_lora_weights));
   const variant = rewritesBase ? "init_lora_weights" : VARIANTS.find((key) => isSet(config[key]));
-  if (variant) throw new InputError(`The adapter in ${folder} sets ${variant}, which is not supported. Merge it into its base with peft first.`);
+  if (variant)
+    throw new InputError(
+      `The adapter in ${folder} sets ${variant}, which is not supported. Merge it into its base with peft first.`,
+    );
   return {
     base: config.base_model_name_or_path,
     revision: config.revision ?? undefined,
@@ -81,16 +102,26 @@ export function readAdapterConfig(folder: string): { base: string; revision?: st
 export function readAdapter(folder: string, config: ModelConfig): Adapter {
   const { rank, alpha } = readAdapterConfig(folder);
   const names = [...adapterTensors(folder).keys()];
-  const modules = projectionsOf(config).map(({ name }) => name).filter((name) => names.includes(`${name}.lora_A.weight`));
+  const modules = projectionsOf(config)
+    .map(({ name }) => name)
+    .filter((name) => names.includes(`${name}.lora_A.weight`));
   const shapes = adapterShapes(config, { rank, alpha, modules });
   const stray = names.find((name) => !shapes.has(name));
   if (stray !== undefined || modules.length === 0) {
-    throw new InputError(`The adapter in ${folder} holds ${stray ?? "no tensors"}. Only LoRA on the attention and MLP projections is supported.`);
+    throw new InputError(
+      `The adapter in ${folder} holds ${stray ?? "no tensors"}. Only LoRA on the attention and MLP projections is supported.`,
+    );
   }
   return { rank, alpha, modules };
 }
 
-export async function writeAdapter(folder: string, store: Store, adapter: Adapter, base: { name: string; revision?: string }, layers: number): Promise<void> {
+export async function writeAdapter(
+  folder: string,
+  store: Store,
+  adapter: Adapter,
+  base: { name: string; revision?: string },
+  layers: number,
+): Promise<void> {
   const kinds = [...new Set(adapter.modules.map((name) => name.slice(name.lastIndexOf(".") + 1)))];
   const config = {
     peft_type: "LORA",

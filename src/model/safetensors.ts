@@ -17,7 +17,9 @@ export interface StoredTensor {
 }
 
 const whole = z.int().nonnegative();
-const headerSchema = z.object({ __metadata__: z.unknown().optional() }).catchall(z.object({ dtype: z.string(), shape: z.array(whole), data_offsets: z.tuple([whole, whole]) }));
+const headerSchema = z
+  .object({ __metadata__: z.unknown().optional() })
+  .catchall(z.object({ dtype: z.string(), shape: z.array(whole), data_offsets: z.tuple([whole, whole]) }));
 const MAX_HEADER_BYTES = 100e6;
 const VALUES_PER_PIECE = 2 ** 20;
 const BYTES: Record<string, number> = { F32: 4, F16: 2, BF16: 2 };
@@ -49,7 +51,8 @@ export function listTensors(file: string): Map<string, StoredTensor> {
   return withFile(file, (read, size) => {
     const lead = Buffer.alloc(8);
     read(lead, 0);
-    if (lead.toString() === "version ") throw new InputError(`${file} is only a Git LFS pointer. Run git lfs pull there.`);
+    if (lead.toString() === "version ")
+      throw new InputError(`${file} is only a Git LFS pointer. Run git lfs pull there.`);
     const length = Number(lead.readBigUInt64LE());
     if (length > Math.min(size - 8, MAX_HEADER_BYTES)) throw damaged(file, "it has no safetensors header");
     const text = Buffer.alloc(length);
@@ -60,7 +63,8 @@ export function listTensors(file: string): Map<string, StoredTensor> {
     for (const [name, { dtype, shape, data_offsets }] of Object.entries(entries)) {
       const [start, end] = data_offsets.map((offset) => 8 + length + offset);
       if (end > size) throw damaged(file, "it ends too soon");
-      if (dtype in BYTES && end - start !== BYTES[dtype] * sizeOf(shape)) throw damaged(file, `${name} has the wrong length`);
+      if (dtype in BYTES && end - start !== BYTES[dtype] * sizeOf(shape))
+        throw damaged(file, `${name} has the wrong length`);
       tensors.set(name, { file, dtype, shape, start, end });
     }
     return tensors;
@@ -91,8 +95,10 @@ export function readInto(store: Store, stored: ReadonlyMap<string, StoredTensor>
   for (const [name, { shape }] of store.tensors) {
     const found = stored.get(name);
     if (!found) throw new InputError(`${source} lacks the tensor ${name}.`);
-    if (!sameShape(found.shape, shape)) throw new InputError(`In ${source}, ${name} has the shape [${found.shape}] instead of [${shape}].`);
-    if (!(found.dtype in BYTES)) throw new InputError(`In ${source}, ${name} is ${found.dtype}. Only F32, F16 and BF16 can be read.`);
+    if (!sameShape(found.shape, shape))
+      throw new InputError(`In ${source}, ${name} has the shape [${found.shape}] instead of [${shape}].`);
+    if (!(found.dtype in BYTES))
+      throw new InputError(`In ${source}, ${name} is ${found.dtype}. Only F32, F16 and BF16 can be read.`);
     const width = BYTES[found.dtype];
     withFile(found.file, (read) => {
       for (let at = 0; at < sizeOf(shape); at += VALUES_PER_PIECE) {
@@ -112,7 +118,11 @@ export interface TensorToWrite {
 }
 
 export function contentsOf(store: Store, prefix = ""): TensorToWrite[] {
-  return [...store.tensors].map(([name, { shape }]) => ({ name: prefix + name, shape, values: () => store.read(name) }));
+  return [...store.tensors].map(([name, { shape }]) => ({
+    name: prefix + name,
+    shape,
+    values: () => store.read(name),
+  }));
 }
 
 /** Writes float32. */

@@ -21,20 +21,35 @@ const REPLY_FIELDS = ["completion", "response", "answer"];
 /** With `minReward`, the reward decides. Otherwise the outcome does. */
 export function isExemplary(episode: Episode, minReward: number | null): boolean {
   const reward = totalReward(episode);
-  return reward !== null && episode.turns.length > 0 && (minReward === null ? episode.outcome === "success" : reward >= minReward);
+  return (
+    reward !== null &&
+    episode.turns.length > 0 &&
+    (minReward === null ? episode.outcome === "success" : reward >= minReward)
+  );
 }
 
 /** Takes OpenAI's spelling of a message too. */
 function ownSpelling(message: unknown): unknown {
   if (!isRecord(message)) return message;
   const { role, content, tool_calls: calls, tool_call_id: id, ...rest } = message;
-  const toolCalls = Array.isArray(calls) && calls.length > 0 ? calls.map((call) => ({ id: call?.id ?? undefined, ...(call?.function ?? call) })) : undefined;
-  return { toolCalls, toolCallId: id ?? undefined, ...rest, role: typeof role === "string" ? role.toLowerCase() : role, content: content ?? (toolCalls && "") };
+  const toolCalls =
+    Array.isArray(calls) && calls.length > 0
+      ? calls.map((call) => ({ id: call?.id ?? undefined, ...(call?.function ?? call) }))
+      : undefined;
+  return {
+    toolCalls,
+    toolCallId: id ?? undefined,
+    ...rest,
+    role: typeof role === "string" ? role.toLowerCase() : role,
+    content: content ?? (toolCalls && ""),
+  };
 }
 
 function messagesOf(value: unknown, role: Message["role"], name: string, where: string): Message[] {
-  if (typeof value === "number" || (typeof value === "string" && value.trim() !== "")) return [{ role, content: String(value) }];
-  if (!Array.isArray(value)) throw new InputError(`${where}: ${name} is empty, or neither text nor a list of messages.`);
+  if (typeof value === "number" || (typeof value === "string" && value.trim() !== ""))
+    return [{ role, content: String(value) }];
+  if (!Array.isArray(value))
+    throw new InputError(`${where}: ${name} is empty, or neither text nor a list of messages.`);
   return parse(z.array(messageSchema), value.map(ownSpelling), where, `${name}.`);
 }
 
@@ -42,13 +57,19 @@ function conversationOf({ fields, where }: DataRow): Conversation {
   const listed = fieldOf(fields, "messages");
   const replyField = REPLY_FIELDS.find((name) => fieldOf(fields, name) !== undefined);
   let [prompt, taught]: Message[][] = [[], []];
-  if (listed !== undefined && listed !== null) taught = messagesOf(typeof listed === "string" ? parseJson(listed, where) : listed, "user", "messages", where);
+  if (listed !== undefined && listed !== null)
+    taught = messagesOf(typeof listed === "string" ? parseJson(listed, where) : listed, "user", "messages", where);
   else if (replyField && fieldOf(fields, "prompt") !== undefined) {
     prompt = messagesOf(fieldOf(fields, "prompt"), "user", "prompt", where);
     taught = messagesOf(fieldOf(fields, replyField), "assistant", replyField, where);
-  } else throw new InputError(`${where}: a conversation needs messages, or prompt and completion. This row has ${Object.keys(fields).join(", ") || "no fields"}.`);
+  } else
+    throw new InputError(
+      `${where}: a conversation needs messages, or prompt and completion. This row has ${Object.keys(fields).join(", ") || "no fields"}.`,
+    );
   const messages = [...prompt, ...taught];
-  const replies = messages.flatMap(({ role }, at) => (role === "assistant" && at >= Math.max(1, prompt.length) ? [{ at, closed: true }] : []));
+  const replies = messages.flatMap(({ role }, at) =>
+    role === "assistant" && at >= Math.max(1, prompt.length) ? [{ at, closed: true }] : [],
+  );
   if (replies.length === 0) throw new InputError(`${where}: there is no reply from the assistant to learn.`);
   return { messages, replies };
 }
@@ -60,7 +81,11 @@ export function demonstrationFiles(path: string): string[] {
 }
 
 /** Episodes of evaluation tasks are never taken: neither those marked so, nor those whose task is in `evalTasks`. */
-export async function loadDemonstrations(path: string, minReward: number | null, evalTasks: ReadonlySet<string>): Promise<Demonstration[]> {
+export async function loadDemonstrations(
+  path: string,
+  minReward: number | null,
+  evalTasks: ReadonlySet<string>,
+): Promise<Demonstration[]> {
   const demonstrations: Demonstration[] = [];
   let withheld = 0;
   for (const file of demonstrationFiles(path)) {
@@ -77,6 +102,11 @@ export async function loadDemonstrations(path: string, minReward: number | null,
     }
   }
   if (demonstrations.length > 0) return demonstrations;
-  if (withheld > 0) throw new InputError(`The good episodes in ${path} are all of evaluation tasks, which must not be trained on. Gather others with eval --split train.`);
-  throw new InputError(`${path} has no ${minReward === null ? "successful episode. If its gym has no notion of success, set sft.minReward" : "episode that reaches sft.minReward. Lower it"}.`);
+  if (withheld > 0)
+    throw new InputError(
+      `The good episodes in ${path} are all of evaluation tasks, which must not be trained on. Gather others with eval --split train.`,
+    );
+  throw new InputError(
+    `${path} has no ${minReward === null ? "successful episode. If its gym has no notion of success, set sft.minReward" : "episode that reaches sft.minReward. Lower it"}.`,
+  );
 }

@@ -29,11 +29,18 @@ export function forEvaluation(gym: AnyGym, settings: Layer): Layer {
 
 /** Each chosen task `eval.runs` times. An episode's seed depends on its task, not on which others are chosen. */
 export function evaluationPlays(tasks: Tasks, { seed, eval: { split, filter, limit, runs } }: Settings): Play[] {
-  const all = split === "eval" ? tasks.eval : (tasks.train?.(seed, 0, tasks.trainCount ?? limit ?? GENERATED_TASKS) ?? []);
-  const jobs = all.filter(({ id }) => filter === null || id.toLowerCase().includes(filter.toLowerCase())).slice(0, limit ?? undefined);
-  if (all.length > 0 && jobs.length === 0) throw new InputError(`No task's id contains "${filter}". The first is ${all[0].id}.`);
-  if (jobs.length * runs > MAX_EPISODES) throw new InputError(`An evaluation holds at most ${MAX_EPISODES} episodes. Lower --runs, or set eval.limit.`);
-  return jobs.flatMap((job, group) => Array.from({ length: runs }, (_, run) => ({ ...job, group, seed: deriveSeed(seed, "eval", job.id, run) })));
+  const all =
+    split === "eval" ? tasks.eval : (tasks.train?.(seed, 0, tasks.trainCount ?? limit ?? GENERATED_TASKS) ?? []);
+  const jobs = all
+    .filter(({ id }) => filter === null || id.toLowerCase().includes(filter.toLowerCase()))
+    .slice(0, limit ?? undefined);
+  if (all.length > 0 && jobs.length === 0)
+    throw new InputError(`No task's id contains "${filter}". The first is ${all[0].id}.`);
+  if (jobs.length * runs > MAX_EPISODES)
+    throw new InputError(`An evaluation holds at most ${MAX_EPISODES} episodes. Lower --runs, or set eval.limit.`);
+  return jobs.flatMap((job, group) =>
+    Array.from({ length: runs }, (_, run) => ({ ...job, group, seed: deriveSeed(seed, "eval", job.id, run) })),
+  );
 }
 
 export function evaluationChat(weights: Weights, settings: Settings): Chat {
@@ -41,8 +48,21 @@ export function evaluationChat(weights: Weights, settings: Settings): Chat {
   return engineChat(weights, { ...sampling, temperature: settings.eval.greedy ? 0 : sampling.temperature });
 }
 
-export function playEvaluation(gym: AnyGym, chat: Chat, plays: readonly Play[], settings: Settings, signal?: AbortSignal): Promise<Episode[]> {
-  return rollOut(plays, { gym, chat, settings, state: structuredClone(gym.state?.initial), split: settings.eval.split, signal });
+export function playEvaluation(
+  gym: AnyGym,
+  chat: Chat,
+  plays: readonly Play[],
+  settings: Settings,
+  signal?: AbortSignal,
+): Promise<Episode[]> {
+  return rollOut(plays, {
+    gym,
+    chat,
+    settings,
+    state: structuredClone(gym.state?.initial),
+    split: settings.eval.split,
+    signal,
+  });
 }
 
 /** The metric that counts. */

@@ -26,11 +26,20 @@ export interface Lesson {
 
 const ALGORITHMS = { reinforce, ppo, grpo };
 
-async function estimateValues(critic: Weights, episodes: readonly Episode[], rows: readonly Row[][]): Promise<Values[]> {
+async function estimateValues(
+  critic: Weights,
+  episodes: readonly Episode[],
+  rows: readonly Row[][],
+): Promise<Values[]> {
   // A value belongs to the context before a target, so any token can stand after the next prompt. One that no longer
   // fits the context would have ended the episode, and is worth nothing.
-  const after = episodes.map(({ next }): Row[] => (next?.length && next.length < critic.context ? [{ tokens: [...next, 0], targets: [next.length] }] : []));
-  const scores = await critic.score(rows.flatMap((own, i) => [...own, ...after[i]]), "values");
+  const after = episodes.map(({ next }): Row[] =>
+    next?.length && next.length < critic.context ? [{ tokens: [...next, 0], targets: [next.length] }] : [],
+  );
+  const scores = await critic.score(
+    rows.flatMap((own, i) => [...own, ...after[i]]),
+    "values",
+  );
   let at = 0;
   return rows.map((own, i) => {
     const tokens = scores.slice(at, at + own.length).flat();
@@ -39,7 +48,11 @@ async function estimateValues(critic: Weights, episodes: readonly Episode[], row
   });
 }
 
-export async function policyLesson(played: readonly Episode[], { actor, critic, reference }: Models, settings: StepSettings): Promise<Lesson> {
+export async function policyLesson(
+  played: readonly Episode[],
+  { actor, critic, reference }: Models,
+  settings: StepSettings,
+): Promise<Lesson> {
   const algo = settings.algo as keyof typeof ALGORITHMS;
   const { low, high, entropy, kl, value, valueClip, average } = settings.loss;
   const episodes = played.filter((episode) => isScored(episode) && episode.turns.length > 0);
@@ -47,7 +60,9 @@ export async function policyLesson(played: readonly Episode[], { actor, critic, 
   const values = algo === "ppo" ? await estimateValues(critic as Weights, episodes, sampled) : [];
   const { advantages, returns, metrics } = ALGORITHMS[algo](episodes, settings.advantage, values);
   const weights = tokenWeights(sampled.map(targetCount), average);
-  let rows = sampled.flatMap((own, i) => withColumns(own, weights[i], { advantages: advantages[i], values: values[i]?.tokens, returns: returns?.[i] }));
+  let rows = sampled.flatMap((own, i) =>
+    withColumns(own, weights[i], { advantages: advantages[i], values: values[i]?.tokens, returns: returns?.[i] }),
+  );
   const informative = rows.filter((row) => row.advantages?.some((advantage) => advantage !== 0));
   // Rows without an advantage have no gradient then, though they still count in the weights of the others.
   if (algo !== "ppo" && !entropy && !kl) rows = informative;
@@ -65,7 +80,11 @@ export async function policyLesson(played: readonly Episode[], { actor, critic, 
   };
 }
 
-export function rowsOfDemonstration({ conversations, where }: Demonstration, actor: Weights, { sampling }: Pick<Settings, "sampling">): Row[] {
+export function rowsOfDemonstration(
+  { conversations, where }: Demonstration,
+  actor: Weights,
+  { sampling }: Pick<Settings, "sampling">,
+): Row[] {
   try {
     return conversations.flatMap((conversation) => demonstrationRows(conversation, actor, sampling.template));
   } catch (error) {
@@ -73,8 +92,14 @@ export function rowsOfDemonstration({ conversations, where }: Demonstration, act
   }
 }
 
-export function imitationLesson(demonstrations: readonly Demonstration[], actor: Weights, settings: StepSettings): Lesson {
-  const taught = demonstrations.map((demonstration) => rowsOfDemonstration(demonstration, actor, settings)).filter((rows) => rows.length > 0);
+export function imitationLesson(
+  demonstrations: readonly Demonstration[],
+  actor: Weights,
+  settings: StepSettings,
+): Lesson {
+  const taught = demonstrations
+    .map((demonstration) => rowsOfDemonstration(demonstration, actor, settings))
+    .filter((rows) => rows.length > 0);
   const weights = tokenWeights(taught.map(targetCount), settings.loss.average);
   const rows = taught.flatMap((own, i) => own.map((row) => ({ ...row, weights: row.targets.map(() => weights[i]) })));
   return { rows, loss: { kind: "cross-entropy" }, metrics: { demonstrations: taught.length }, signal: rows.length > 0 };

@@ -27,11 +27,24 @@ function worthKeeping(episodes: readonly Episode[], keep: number): Episode[] {
 }
 
 /** Runs the steps after `from`. The run's status is `done` or `stopped` when it returns. */
-export async function runSteps(plan: Plan, models: Models, run: RunWriter, from: Checkpoint | undefined, { onEvent, signal }: Observer): Promise<void> {
+export async function runSteps(
+  plan: Plan,
+  models: Models,
+  run: RunWriter,
+  from: Checkpoint | undefined,
+  { onEvent, signal }: Observer,
+): Promise<void> {
   const { gym, settings, evaluation } = plan;
-  const trained = Object.entries(models.critic && models.critic !== models.actor ? { actor: models.actor, critic: models.critic } : { actor: models.actor });
+  const trained = Object.entries(
+    models.critic && models.critic !== models.actor
+      ? { actor: models.actor, critic: models.critic }
+      : { actor: models.actor },
+  );
   for (const [name, weights] of from ? trained : []) await weights.load(join(from?.folder as string, name));
-  const state = (from?.state ?? { gym: structuredClone(gym.state?.initial), streaks: { noSignal: 0, collapsed: 0 } }) as State;
+  const state = (from?.state ?? {
+    gym: structuredClone(gym.state?.initial),
+    streaks: { noSignal: 0, collapsed: 0 },
+  }) as State;
   let [done, saved] = [from?.step ?? 0, from?.step ?? 0];
   /** True while the weights are ahead of the log, when they must not be saved. */
   let learning = false;
@@ -57,8 +70,19 @@ export async function runSteps(plan: Plan, models: Models, run: RunWriter, from:
 
   async function evaluate(step: number, stop?: AbortSignal): Promise<Evaluation | undefined> {
     if (evaluation.plays.length === 0) return undefined;
-    const episodes = await playEvaluation(gym, evaluationChat(models.actor, evaluation.settings), evaluation.plays, evaluation.settings, stop);
-    writeEpisodes(run.folder, "eval", step, step === settings.steps ? episodes : worthKeeping(episodes, settings.episodes.keep));
+    const episodes = await playEvaluation(
+      gym,
+      evaluationChat(models.actor, evaluation.settings),
+      evaluation.plays,
+      evaluation.settings,
+      stop,
+    );
+    writeEpisodes(
+      run.folder,
+      "eval",
+      step,
+      step === settings.steps ? episodes : worthKeeping(episodes, settings.episodes.keep),
+    );
     warnOfUnscored(episodes);
     return { metrics: summarise(episodes), episodes };
   }
@@ -67,7 +91,12 @@ export async function runSteps(plan: Plan, models: Models, run: RunWriter, from:
     const began = performance.now();
     const now = settingsAt(stage.settings, step - stage.after, stage.steps);
     const episodes = await stage.source.play(models, step, now, state.gym, signal);
-    writeEpisodes(run.folder, "step", step, worthKeeping(episodes, step % settings.episodes.every === 0 ? settings.episodes.keep : 0));
+    writeEpisodes(
+      run.folder,
+      "step",
+      step,
+      worthKeeping(episodes, step % settings.episodes.every === 0 ? settings.episodes.keep : 0),
+    );
     checkUnscored(episodes, settings.guard.maxUnscored);
     warnOfUnscored(episodes);
     const lesson = await stage.source.lesson(models, step, now, episodes);
@@ -75,14 +104,23 @@ export async function runSteps(plan: Plan, models: Models, run: RunWriter, from:
 
     learning = true;
     const learned = await update(lesson, models, now, deriveSeed(settings.seed, "minibatches", step));
-    if (gym.state && episodes.length > 0) state.gym = JSON.parse(JSON.stringify(gym.state.update(state.gym, episodes, now.gym)));
+    if (gym.state && episodes.length > 0)
+      state.gym = JSON.parse(JSON.stringify(gym.state.update(state.gym, episodes, now.gym)));
     const warnings = diagnose(state.streaks, episodes, lesson.signal, now, step);
     const seconds = Math.round(performance.now() - began) / 1000;
     // This evaluation belongs to the step's line of metrics, so a stop waits for it.
     const tested = step === settings.steps || step % settings.eval.every === 0 ? await evaluate(step) : undefined;
     const prefixed = Object.entries(tested?.metrics ?? {}).map(([name, value]) => [`eval/${name}`, value]);
     const own = { step, stage: stage.name };
-    const metrics: StepMetrics = { ...own, ...(episodes.length > 0 && summarise(episodes)), ...lesson.metrics, ...learned, seconds, ...Object.fromEntries(prefixed), ...own };
+    const metrics: StepMetrics = {
+      ...own,
+      ...(episodes.length > 0 && summarise(episodes)),
+      ...lesson.metrics,
+      ...learned,
+      seconds,
+      ...Object.fromEntries(prefixed),
+      ...own,
+    };
     appendMetrics(run.folder, metrics);
     [done, learning] = [step, false];
 
@@ -100,7 +138,13 @@ export async function runSteps(plan: Plan, models: Models, run: RunWriter, from:
     }
     for (const stage of plan.stages.filter(({ after, steps }) => after + steps > done)) {
       const { name, after, steps } = stage;
-      onEvent?.({ type: "stage", name, from: after + 1, to: after + steps, overrides: Object.fromEntries(stage.overrides) });
+      onEvent?.({
+        type: "stage",
+        name,
+        from: after + 1,
+        to: after + steps,
+        overrides: Object.fromEntries(stage.overrides),
+      });
       while (done < after + steps) {
         await nextTurn();
         signal?.throwIfAborted();
@@ -122,5 +166,7 @@ export async function runSteps(plan: Plan, models: Models, run: RunWriter, from:
 
 function finalEvaluation(run: string): Metrics | undefined {
   const tested = Object.entries(readMetrics(run).at(-1) ?? {}).filter(([name]) => name.startsWith("eval/"));
-  return tested.length > 0 ? (Object.fromEntries(tested.map(([name, value]) => [name.slice("eval/".length), value])) as Metrics) : undefined;
+  return tested.length > 0
+    ? (Object.fromEntries(tested.map(([name, value]) => [name.slice("eval/".length), value])) as Metrics)
+    : undefined;
 }

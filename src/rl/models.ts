@@ -19,43 +19,76 @@ export interface Models {
 
 export type EngineSettings = Pick<Settings, "threads" | "kernels" | "memory" | "microBatch">;
 
-export async function openEngine({ threads, kernels, memory, microBatch }: Partial<EngineSettings>, onDownload?: (progress: DownloadProgress) => void): Promise<Engine> {
+export async function openEngine(
+  { threads, kernels, memory, microBatch }: Partial<EngineSettings>,
+  onDownload?: (progress: DownloadProgress) => void,
+): Promise<Engine> {
   const { createLocalEngine } = await import("../engine/local/engine.js");
-  return createLocalEngine({ threads: threads ?? undefined, kernels, memoryLimit: memory ? memory * 1e9 : undefined, microBatchTokens: microBatch ?? undefined, onDownload });
+  return createLocalEngine({
+    threads: threads ?? undefined,
+    kernels,
+    memoryLimit: memory ? memory * 1e9 : undefined,
+    microBatchTokens: microBatch ?? undefined,
+    onDownload,
+  });
 }
 
 /** `variants` are the settings whose words the tiny model must know. */
 export function modelOf(gym: AnyGym, { model, tiny }: Settings, variants: readonly Settings[]): string | RandomModel {
-  if (model === null) throw new InputError("No model is named. Give one with --model, such as HuggingFaceTB/SmolLM2-135M-Instruct.");
+  if (model === null)
+    throw new InputError("No model is named. Give one with --model, such as HuggingFaceTB/SmolLM2-135M-Instruct.");
   if (model !== TINY) return model;
   const { vocabulary } = gym;
-  if (!vocabulary) throw new InputError(`The tiny model needs a vocabulary, and the gym ${gym.name} has none. Add one, or give another --model.`);
-  if (tiny.width % (2 * tiny.heads) !== 0) throw new InputError(`Settings: tiny.width (${tiny.width}) must be a multiple of twice tiny.heads (${tiny.heads}).`);
+  if (!vocabulary)
+    throw new InputError(
+      `The tiny model needs a vocabulary, and the gym ${gym.name} has none. Add one, or give another --model.`,
+    );
+  if (tiny.width % (2 * tiny.heads) !== 0)
+    throw new InputError(
+      `Settings: tiny.width (${tiny.width}) must be a multiple of twice tiny.heads (${tiny.heads}).`,
+    );
   return { ...tiny, vocabulary: variants.flatMap((settings) => vocabulary(settings.gym)) };
 }
 
 function checkCapabilities({ capabilities }: Engine, stages: readonly Stage[]): void {
   for (const { algo, sampling } of stages.map(({ settings }) => settings)) {
-    if (algo === "ppo" && !capabilities.valueHead) throw new InputError("This engine has no value head, which PPO needs. Choose another --algo.");
+    if (algo === "ppo" && !capabilities.valueHead)
+      throw new InputError("This engine has no value head, which PPO needs. Choose another --algo.");
     if (algo !== "sft" && !capabilities.allowedTokens && (sampling.topK > 0 || sampling.topP < 1)) {
-      throw new InputError("This engine cannot train on truncated sampling. Set sampling.topK to 0 and sampling.topP to 1.");
+      throw new InputError(
+        "This engine cannot train on truncated sampling. Set sampling.topK to 0 and sampling.topP to 1.",
+      );
     }
   }
 }
 
 /** `pinned` holds the sources of an earlier start. */
-export async function openModels(engine: Engine, gym: AnyGym, settings: Settings, stages: readonly Stage[], pinned: Record<string, string>, signal?: AbortSignal): Promise<Models> {
+export async function openModels(
+  engine: Engine,
+  gym: AnyGym,
+  settings: Settings,
+  stages: readonly Stage[],
+  pinned: Record<string, string>,
+  signal?: AbortSignal,
+): Promise<Models> {
   checkCapabilities(engine, stages);
   const all = stages.map((stage) => stage.settings);
   const sources = new Map(Object.entries(pinned));
   async function open(model: string | RandomModel, options: OpenOptions = {}): Promise<Weights> {
-    const weights = await engine.open(typeof model === "string" ? (sources.get(model) ?? model) : model, { seed: settings.seed, signal, ...options });
+    const weights = await engine.open(typeof model === "string" ? (sources.get(model) ?? model) : model, {
+      seed: settings.seed,
+      signal,
+      ...options,
+    });
     if (typeof model === "string" && weights.source) sources.set(model, weights.source);
     return weights;
   }
   const model = modelOf(gym, settings, [settings, ...all]);
   const { rank, alpha, targets } = settings.lora;
-  const trained = { trainable: true, lora: rank > 0 ? { rank, alpha: alpha ?? undefined, targets: targets ?? undefined } : undefined };
+  const trained = {
+    trainable: true,
+    lora: rank > 0 ? { rank, alpha: alpha ?? undefined, targets: targets ?? undefined } : undefined,
+  };
   const needsCritic = all.some(({ algo }) => algo === "ppo");
   const shared = needsCritic && settings.critic === "shared";
   const actor = await open(model, { ...trained, valueHead: shared });

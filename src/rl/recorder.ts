@@ -32,15 +32,26 @@ const ROLES = ["system", "user", "assistant", "tool"];
 const GRADE_KEYS = ["reward", "success", "metrics", "unscored", "next"];
 
 export function checkPrompt(prompt: unknown): readonly Message[] {
-  const isMessage = (one: unknown) => isRecord(one) && ROLES.includes(one.role as string) && typeof one.content === "string";
-  if (typeof prompt === "string" || (Array.isArray(prompt) && prompt.length > 0 && prompt.every(isMessage))) return toMessages(prompt as Prompt);
-  throw new TypeError(`A prompt must be a string or a list of { role, content }, not ${inspect(prompt, { maxStringLength: 80 })}.`);
+  const isMessage = (one: unknown) =>
+    isRecord(one) && ROLES.includes(one.role as string) && typeof one.content === "string";
+  if (typeof prompt === "string" || (Array.isArray(prompt) && prompt.length > 0 && prompt.every(isMessage)))
+    return toMessages(prompt as Prompt);
+  throw new TypeError(
+    `A prompt must be a string or a list of { role, content }, not ${inspect(prompt, { maxStringLength: 80 })}.`,
+  );
 }
 
-function addNumbers(into: Record<string, number>, given: Record<string, unknown>, what: string): Record<string, number> {
+function addNumbers(
+  into: Record<string, number>,
+  given: Record<string, unknown>,
+  what: string,
+): Record<string, number> {
   for (const name in given) {
     const value = given[name];
-    if (typeof value !== "number" || !Number.isFinite(Math.fround(value))) throw new TypeError(`The ${what} ${name === "reward" ? "" : `${name} `}is ${inspect(value)}, not a finite number.`);
+    if (typeof value !== "number" || !Number.isFinite(Math.fround(value)))
+      throw new TypeError(
+        `The ${what} ${name === "reward" ? "" : `${name} `}is ${inspect(value)}, not a finite number.`,
+      );
     into[name] = (Object.hasOwn(into, name) ? into[name] : 0) + value;
   }
   return into;
@@ -55,13 +66,20 @@ export function toGrade(result: unknown): Grade {
   if (typeof result === "boolean") return { success: result };
   if (!isRecord(result)) return { reward: result as number };
   const stray = Object.keys(result).find((key) => !GRADE_KEYS.includes(key));
-  if (stray) throw new TypeError(`A grade has no field ${stray}. Named parts go under reward: { reward: { ${stray}: 1 } }.`);
-  if (result.success !== undefined && typeof result.success !== "boolean") throw new TypeError(`success is ${inspect(result.success)}, not true or false.`);
+  if (stray)
+    throw new TypeError(`A grade has no field ${stray}. Named parts go under reward: { reward: { ${stray}: 1 } }.`);
+  if (result.success !== undefined && typeof result.success !== "boolean")
+    throw new TypeError(`success is ${inspect(result.success)}, not true or false.`);
   return result;
 }
 
 function sameMessage(a: Message, b: Message): boolean {
-  return a.role === b.role && a.content === b.content && a.toolCallId === b.toolCallId && (a.toolCalls === b.toolCalls || JSON.stringify(a.toolCalls) === JSON.stringify(b.toolCalls));
+  return (
+    a.role === b.role &&
+    a.content === b.content &&
+    a.toolCallId === b.toolCallId &&
+    (a.toolCalls === b.toolCalls || JSON.stringify(a.toolCalls) === JSON.stringify(b.toolCalls))
+  );
 }
 
 export function createRecorder(options: RecorderOptions): Recorder {
@@ -75,7 +93,8 @@ export function createRecorder(options: RecorderOptions): Recorder {
   function describe(prompt: Prompt): { request: ChatRequest; continues: boolean } {
     const messages = checkPrompt(prompt);
     const known = conversation.length;
-    const continues = known > 0 && messages.length >= known && conversation.every((message, i) => sameMessage(message, messages[i]));
+    const continues =
+      known > 0 && messages.length >= known && conversation.every((message, i) => sameMessage(message, messages[i]));
     // Copies, since the gym may go on to change its own list.
     const copied = messages.map((message, i) => (continues && i < known ? conversation[i] : { ...message }));
     const history = continues && tokens ? { tokens, replyAt: known - 1 } : undefined;
@@ -84,18 +103,32 @@ export function createRecorder(options: RecorderOptions): Recorder {
 
   async function act(prompt: Prompt, { maxTokens, choices }: Parameters<Policy["act"]>[1] = {}): Promise<Reply> {
     if (ended) throw new InputError("The episode is over.");
-    if (turns.length >= options.maxTurns) throw new RangeError(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
-    if (maxTokens !== undefined && !(Number.isInteger(maxTokens) && maxTokens > 0)) throw new TypeError(`maxTokens is ${maxTokens}, not a whole number above 0.`);
+    if (turns.length >= options.maxTurns)
+      throw new RangeError(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
+    if (maxTokens !== undefined && !(Number.isInteger(maxTokens) && maxTokens > 0))
+      throw new TypeError(`maxTokens is ${maxTokens}, not a whole number above 0.`);
     if (choices?.length === 0) throw new TypeError("choices is empty.");
     const { request, continues } = describe(prompt);
     request.maxTokens = maxTokens;
     request.choices = choices;
     const { text, stop, sampled } = await options.ask(request);
     if (ended) throw new InputError("The episode is over.");
-    const turn: Turn = { messages: request.messages.slice(continues ? conversation.length : 0), continues, reply: text, stop, rewards: {}, info: undefined, sampled };
+    const turn: Turn = {
+      messages: request.messages.slice(continues ? conversation.length : 0),
+      continues,
+      reply: text,
+      stop,
+      rewards: {},
+      info: undefined,
+      sampled,
+    };
     turns.push(turn);
     conversation = [...request.messages, { role: "assistant", content: text }];
-    tokens = sampled && (sampled.extends ? (tokens as number[]).concat(sampled.prompt, sampled.tokens) : sampled.prompt.concat(sampled.tokens));
+    tokens =
+      sampled &&
+      (sampled.extends
+        ? (tokens as number[]).concat(sampled.prompt, sampled.tokens)
+        : sampled.prompt.concat(sampled.tokens));
     return {
       text,
       stop,
@@ -117,14 +150,19 @@ export function createRecorder(options: RecorderOptions): Recorder {
 
   /** The stack of a fault found after the gym's code has returned shows only ours, so the definition stands in. */
   function unscored(message: string, stop: Episode["stop"], stack?: string): Episode {
-    return close({ outcome: "unscored", stop, cause: { message, stack: stack ?? (options.definition && `${message}\n${options.definition}`) } });
+    return close({
+      outcome: "unscored",
+      stop,
+      cause: { message, stack: stack ?? (options.definition && `${message}\n${options.definition}`) },
+    });
   }
 
   function grade(result: unknown): Episode {
     const { reward, success, metrics = {}, unscored: reason, next } = toGrade(result);
     if (reason !== undefined) return unscored(String(reason), "error");
     const turnsEarned = turns.some(({ rewards }) => Object.keys(rewards).length > 0);
-    if (result === undefined && !turnsEarned) throw new TypeError("The gym gave no reward: it returned undefined, and rewarded no turn.");
+    if (result === undefined && !turnsEarned)
+      throw new TypeError("The gym gave no reward: it returned undefined, and rewarded no turn.");
     // A graded episode is finished. To bootstrap as well would count its outcome twice.
     const cutoff = next !== undefined && reward === undefined && success === undefined;
     return close({
@@ -160,9 +198,12 @@ export function createRecorder(options: RecorderOptions): Recorder {
     fail(error, stop = "error") {
       if (error instanceof Resignation) return close({ outcome: "scored", stop: "cutoff" });
       const message = messageOf(error);
-      if (!(error instanceof ContextError)) return unscored(message, stop, stop === "error" ? (error as Error | undefined)?.stack : undefined);
+      if (!(error instanceof ContextError))
+        return unscored(message, stop, stop === "error" ? (error as Error | undefined)?.stack : undefined);
       // A policy that talks its way out of the context has failed. It must not escape that by going unscored.
-      return turns.length > 0 ? close({ outcome: "failure", stop: "context", cause: { message } }) : unscored(message, "context");
+      return turns.length > 0
+        ? close({ outcome: "failure", stop: "context", cause: { message } })
+        : unscored(message, "context");
     },
   };
 }

@@ -41,10 +41,15 @@ const TICK_SECONDS = 0.05;
 
 /** Each task `size` times, as one group. */
 export function grouped(jobs: readonly Job[], size: number, seed: number): Play[] {
-  return jobs.flatMap((job, group) => Array.from({ length: size }, (_, member) => ({ ...job, group, seed: deriveSeed(seed, group, member) })));
+  return jobs.flatMap((job, group) =>
+    Array.from({ length: size }, (_, member) => ({ ...job, group, seed: deriveSeed(seed, group, member) })),
+  );
 }
 
-export async function rollOut(plays: readonly Play[], { gym, chat, settings, state, split, signal }: RolloutOptions): Promise<Episode[]> {
+export async function rollOut(
+  plays: readonly Play[],
+  { gym, chat, settings, state, split, signal }: RolloutOptions,
+): Promise<Episode[]> {
   const { concurrency, timeout, linger, maxTurns } = settings.rollout;
   const episodes = new Array<Episode>(plays.length);
   /** In the order of their indices, since that is the order in which they start. */
@@ -67,7 +72,16 @@ export async function rollOut(plays: readonly Play[], { gym, chat, settings, sta
         one.call = { request, resolve, reject };
         if (++waiting === running.size) wake();
       });
-    const recorder = createRecorder({ task: id, split, group, seed, maxTurns, ask, encode: chat.encode, definition: definitions.get(gym) });
+    const recorder = createRecorder({
+      task: id,
+      split,
+      group,
+      seed,
+      maxTurns,
+      ask,
+      encode: chat.encode,
+      definition: definitions.get(gym),
+    });
     const one: Running = { index, recorder, busySeconds: 0, call: undefined };
     const context: PlayContext<unknown, unknown> = {
       options: settings.gym,
@@ -103,7 +117,10 @@ export async function rollOut(plays: readonly Play[], { gym, chat, settings, sta
   async function answer(): Promise<void> {
     const asking = [...running].filter(({ call }) => call);
     const calls = asking.map(({ call }) => call as NonNullable<Running["call"]>);
-    const replies = await chat.reply(calls.map(({ request }) => request), { session, signal });
+    const replies = await chat.reply(
+      calls.map(({ request }) => request),
+      { session, signal },
+    );
     replies.forEach((reply, i) => {
       if (!running.has(asking[i])) return;
       asking[i].call = undefined;
@@ -124,7 +141,10 @@ export async function rollOut(plays: readonly Play[], { gym, chat, settings, sta
       if (running.size === 0 || (started < plays.length && running.size < concurrency)) continue;
       const overdue = () => [...running].every(({ call, busySeconds }) => call || busySeconds > linger);
       if (waiting === running.size || (waiting > 0 && overdue())) await answer();
-      else await new Promise<void>((resolve) => { wake = resolve; });
+      else
+        await new Promise<void>((resolve) => {
+          wake = resolve;
+        });
     }
     return episodes;
   } finally {

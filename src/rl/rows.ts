@@ -18,7 +18,8 @@ export function rowsOf(episode: Episode): SampledRow[] {
   const rows: SampledRow[] = [];
   for (const turn of episode.turns) {
     const sampled = turn.sampled as Sampled;
-    if (!sampled.extends) rows.push({ tokens: [], targets: [], logprobs: [], temperature: sampled.temperature, allowed: undefined });
+    if (!sampled.extends)
+      rows.push({ tokens: [], targets: [], logprobs: [], temperature: sampled.temperature, allowed: undefined });
     const row = rows[rows.length - 1];
     if (sampled.allowed) row.allowed ??= row.targets.map(() => null);
     for (const token of sampled.prompt) row.tokens.push(token);
@@ -57,12 +58,29 @@ export function targetCount(rows: readonly Row[]): number {
 }
 
 /** Deals an episode's numbers out to its rows. */
-export function withColumns(rows: readonly SampledRow[], weight: number, columns: { advantages: PerToken; values?: PerToken; returns?: PerToken }): TrainingRow[] {
+export function withColumns(
+  rows: readonly SampledRow[],
+  weight: number,
+  columns: { advantages: PerToken; values?: PerToken; returns?: PerToken },
+): TrainingRow[] {
   let end = 0;
   return rows.map(({ tokens, targets, temperature, allowed, logprobs }) => {
     const start = end;
     end += targets.length;
-    const [advantages, values, returns] = [columns.advantages, columns.values, columns.returns].map((all) => all?.slice(start, end));
-    return { tokens, targets, temperature, allowed, logprobs, weights: targets.map(() => weight), advantages, values, returns, reference: undefined };
+    const [advantages, values, returns] = [columns.advantages, columns.values, columns.returns].map((all) =>
+      all?.slice(start, end),
+    );
+    return {
+      tokens,
+      targets,
+      temperature,
+      allowed,
+      logprobs,
+      weights: targets.map(() => weight),
+      advantages,
+      values,
+      returns,
+      reference: undefined,
+    };
   });
 }

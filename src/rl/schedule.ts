@@ -11,7 +11,12 @@ export interface Schedule {
 }
 
 export function coefficient(value: z.ZodNumber) {
-  const schedule = z.strictObject({ from: value, to: value, curve: z.enum(["linear", "cosine"]).optional(), warmup: z.int().nonnegative().optional() });
+  const schedule = z.strictObject({
+    from: value,
+    to: value,
+    curve: z.enum(["linear", "cosine"]).optional(),
+    warmup: z.int().nonnegative().optional(),
+  });
   return z.union([value, schedule], 'expected a number, or a schedule such as {"from": 0.1, "to": 0}');
 }
 
@@ -26,6 +31,9 @@ export type Fixed<T> = { [K in keyof T]: Exclude<T[K], Schedule> };
 
 /** One section of the settings, with each schedule replaced by its value at this step. */
 export function fix<T extends object>(section: T, step: number, steps: number): Fixed<T> {
-  const isSchedule = (value: unknown) => isRecord(value) && typeof value.from === "number" && typeof value.to === "number";
-  return Object.fromEntries(Object.entries(section).map(([key, value]) => [key, isSchedule(value) ? valueAt(value, step, steps) : value])) as Fixed<T>;
+  const isSchedule = (value: unknown) =>
+    isRecord(value) && typeof value.from === "number" && typeof value.to === "number";
+  return Object.fromEntries(
+    Object.entries(section).map(([key, value]) => [key, isSchedule(value) ? valueAt(value, step, steps) : value]),
+  ) as Fixed<T>;
 }

@@ -61,12 +61,23 @@ export const STAGE_KEYS = Object.keys(stageShape);
 export const settingsSchema = z.strictObject({
   /** `tiny` makes a model with random weights. */
   model: path,
-  seed: z.int().min(0).max(2 ** 32 - 1).default(1),
+  seed: z
+    .int()
+    .min(0)
+    .max(2 ** 32 - 1)
+    .default(1),
   steps: count(10_000_000).default(100),
   data: path,
   evalData: path,
   ...stageShape,
-  stages: z.array(z.looseObject({ name: z.string().regex(/^[A-Za-z][\w-]*$/, "a stage's name must be one word"), steps: zeroOrMore })).default([]),
+  stages: z
+    .array(
+      z.looseObject({
+        name: z.string().regex(/^[A-Za-z][\w-]*$/, "a stage's name must be one word"),
+        steps: zeroOrMore,
+      }),
+    )
+    .default([]),
   tiny: section({
     layers: count(100).default(2),
     width: count(8192).default(64),
@@ -75,7 +86,11 @@ export const settingsSchema = z.strictObject({
     ropeBase: z.number().min(1).default(100),
     context: count(1_000_000).default(256),
   }),
-  lora: section({ rank: zeroOrMore.max(1024).default(16), alpha: z.number().positive().nullable().default(null), targets: z.array(z.string()).nullable().default(null) }),
+  lora: section({
+    rank: zeroOrMore.max(1024).default(16),
+    alpha: z.number().positive().nullable().default(null),
+    targets: z.array(z.string()).nullable().default(null),
+  }),
   critic: z.enum(["shared", "separate"]).default("separate"),
   rollout: section({
     concurrency: count(100_000).default(256),
@@ -109,7 +124,9 @@ export type Settings = z.infer<typeof settingsSchema>;
 type Given<T> = { [K in keyof T]?: T[K] };
 type StageInput = Given<Pick<z.input<typeof settingsSchema>, keyof typeof stageShape>>;
 /** Settings as a recipe or a caller gives them: any part may be left out. */
-export type Recipe = Given<Omit<z.input<typeof settingsSchema>, "stages">> & { stages?: ({ name: string; steps: number } & StageInput)[] };
+export type Recipe = Given<Omit<z.input<typeof settingsSchema>, "stages">> & {
+  stages?: ({ name: string; steps: number } & StageInput)[];
+};
 
 const SCHEDULED = ["sampling", "advantage", "loss", "optimizer"] as const;
 type Scheduled = (typeof SCHEDULED)[number];
@@ -118,7 +135,10 @@ export type StepSettings = Omit<Settings, Scheduled> & { [K in Scheduled]: Fixed
 
 /** `step` counts from 1 within a stage of `steps`. */
 export function settingsAt(settings: Settings, step: number, steps: number): StepSettings {
-  return { ...settings, ...Object.fromEntries(SCHEDULED.map((key) => [key, fix(settings[key], step, steps)])) } as StepSettings;
+  return {
+    ...settings,
+    ...Object.fromEntries(SCHEDULED.map((key) => [key, fix(settings[key], step, steps)])),
+  } as StepSettings;
 }
 
 export function groupSize({ algo, batch }: Pick<Settings, "algo" | "batch">): number {

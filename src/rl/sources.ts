@@ -32,25 +32,45 @@ export async function openSource(gym: AnyGym, stage: Stage, evalTasks: ReadonlyS
     const pick = cycle(all);
     return {
       check({ actor }) {
-        for (const used of pick(order, 0, Math.min(all.length, stage.steps * batch.tasks))) rowsOfDemonstration(used, actor, stage.settings);
+        for (const used of pick(order, 0, Math.min(all.length, stage.steps * batch.tasks)))
+          rowsOfDemonstration(used, actor, stage.settings);
       },
       play: async () => [],
-      lesson: async ({ actor }, step, settings) => imitationLesson(pick(order, position(step), batch.tasks), actor, settings),
+      lesson: async ({ actor }, step, settings) =>
+        imitationLesson(pick(order, position(step), batch.tasks), actor, settings),
     };
   }
 
   const { train } = await loadTasks(gym, stage.settings);
-  if (!train) throw new InputError(`The gym ${gym.name} has no tasks for training.${gym.fromRow ? " Give a file of them with --data." : ""}`);
+  if (!train)
+    throw new InputError(
+      `The gym ${gym.name} has no tasks for training.${gym.fromRow ? " Give a file of them with --data." : ""}`,
+    );
   return {
     play({ actor, teachers }, step, settings, state, signal) {
       const player = algo === "sft" ? (teachers.get(sft.teacher as string) as Weights) : actor;
-      const plays = grouped(train(order, position(step), batch.tasks), groupSize(settings), deriveSeed(seed, "episodes", step));
-      return rollOut(plays, { gym, chat: engineChat(player, settings.sampling), settings, state, split: "train", signal });
+      const plays = grouped(
+        train(order, position(step), batch.tasks),
+        groupSize(settings),
+        deriveSeed(seed, "episodes", step),
+      );
+      return rollOut(plays, {
+        gym,
+        chat: engineChat(player, settings.sampling),
+        settings,
+        state,
+        split: "train",
+        signal,
+      });
     },
     async lesson(models, _step, settings, episodes) {
       if (algo !== "sft") return policyLesson(episodes, models, settings);
       const good = episodes.filter((episode) => isExemplary(episode, sft.minReward));
-      return imitationLesson(good.map((episode) => ({ conversations: conversationsOf(episode), where: `Task ${episode.task}` })), models.actor, settings);
+      return imitationLesson(
+        good.map((episode) => ({ conversations: conversationsOf(episode), where: `Task ${episode.task}` })),
+        models.actor,
+        settings,
+      );
     },
   };
 }

@@ -38,10 +38,16 @@ function modelDefaults(given: Layer): Layer {
 /** Paths become absolute, so that the run resumes from any folder. */
 export function withAbsolutePaths(layer: Layer, from: string): Layer {
   const file = (value: unknown) => (typeof value === "string" && value ? resolve(from, value) : value);
-  const model = (value: unknown) => (value !== TINY && value !== "self" && existsSync(String(file(value))) ? file(value) : value);
-  const stages = Array.isArray(layer.stages) ? layer.stages.map((stage) => (isRecord(stage) ? withAbsolutePaths(stage, from) : stage)) : undefined;
+  const model = (value: unknown) =>
+    value !== TINY && value !== "self" && existsSync(String(file(value))) ? file(value) : value;
+  const stages = Array.isArray(layer.stages)
+    ? layer.stages.map((stage) => (isRecord(stage) ? withAbsolutePaths(stage, from) : stage))
+    : undefined;
   const sft = isRecord(layer.sft) ? { data: file(layer.sft.data), teacher: model(layer.sft.teacher) } : undefined;
-  return mergeAll([layer, { model: model(layer.model), data: file(layer.data), evalData: file(layer.evalData), sft, stages }]);
+  return mergeAll([
+    layer,
+    { model: model(layer.model), data: file(layer.data), evalData: file(layer.evalData), sft, stages },
+  ]);
 }
 
 /** Scales the stages to `total` steps, keeping their proportions. */
@@ -70,12 +76,24 @@ export function resolveSettings(gym: AnyGym, layers: readonly unknown[]): Settin
 
 function checkStage({ name, settings }: Stage): void {
   const { algo, sampling, batch, sft } = settings;
-  const temperatures = typeof sampling.temperature === "number" ? [sampling.temperature] : [sampling.temperature.from, sampling.temperature.to];
+  const temperatures =
+    typeof sampling.temperature === "number"
+      ? [sampling.temperature]
+      : [sampling.temperature.from, sampling.temperature.to];
   const problems: [boolean, string][] = [
-    [algo !== "sft" && (temperatures.includes(0) || sampling.topK === 1), "a policy that never explores cannot learn. Set sampling.temperature above 0, and sampling.topK to anything but 1"],
+    [
+      algo !== "sft" && (temperatures.includes(0) || sampling.topK === 1),
+      "a policy that never explores cannot learn. Set sampling.temperature above 0, and sampling.topK to anything but 1",
+    ],
     [algo === "grpo" && groupSize(settings) < 2, "GRPO compares episodes on one task. Set batch.group to 2 or more"],
-    [batch.tasks * groupSize(settings) > MAX_EPISODES, `a batch holds at most ${MAX_EPISODES} episodes. Lower batch.tasks or batch.group`],
-    [algo === "sft" && (sft.data === null) === (sft.teacher === null), "SFT needs one source. Set sft.data to conversations or a run, or sft.teacher to a model"],
+    [
+      batch.tasks * groupSize(settings) > MAX_EPISODES,
+      `a batch holds at most ${MAX_EPISODES} episodes. Lower batch.tasks or batch.group`,
+    ],
+    [
+      algo === "sft" && (sft.data === null) === (sft.teacher === null),
+      "SFT needs one source. Set sft.data to conversations or a run, or sft.teacher to a model",
+    ],
   ];
   const problem = problems.find(([applies]) => applies);
   if (problem) throw new InputError(`${settings.stages.length > 0 ? `Stage ${name}` : "Settings"}: ${problem[1]}.`);
@@ -89,8 +107,13 @@ export function planStages(gym: AnyGym, settings: Settings): Stage[] {
   const stages = declared.map(({ name, steps, ...changes }): Stage => {
     const own = parseSettings(gym, mergeAll([settings, changes]), `Stage ${name}`);
     const fixed = Object.keys(changes).find((key) => !STAGE_KEYS.includes(key));
-    if (fixed) throw new InputError(`Stage ${name}: ${fixed} holds for the whole run. A stage can set ${STAGE_KEYS.join(", ")}.`);
-    const overrides = flatten(changes).filter(([key, value]) => JSON.stringify(base.get(key)) !== JSON.stringify(value));
+    if (fixed)
+      throw new InputError(
+        `Stage ${name}: ${fixed} holds for the whole run. A stage can set ${STAGE_KEYS.join(", ")}.`,
+      );
+    const overrides = flatten(changes).filter(
+      ([key, value]) => JSON.stringify(base.get(key)) !== JSON.stringify(value),
+    );
     after += steps;
     return { name, after: after - steps, steps, settings: own, overrides };
   });
@@ -103,5 +126,8 @@ export function unusedSettings(given: unknown, stages: readonly Stage[]): string
   const covers = (a: string, b: string) => `${a}.`.startsWith(`${b}.`) || `${b}.`.startsWith(`${a}.`);
   return flatten(given)
     .filter(([key]) => stages.every(({ overrides }) => overrides.some(([other]) => covers(key, other))))
-    .map(([key]) => `${key} has no effect on training: every stage overrides it. Set stages.${stages.at(-1)?.name}.${key} instead.`);
+    .map(
+      ([key]) =>
+        `${key} has no effect on training: every stage overrides it. Set stages.${stages.at(-1)?.name}.${key} instead.`,
+    );
 }

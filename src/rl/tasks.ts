@@ -31,7 +31,8 @@ function digest(text: string): string {
 function identify(task: unknown): Job {
   const id = isRecord(task) ? fieldOf(task, "id") : undefined;
   if ((typeof id === "string" && id !== "") || typeof id === "number") return { id: String(id), task };
-  const ordered = (_: string, value: unknown) => (isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+  const ordered = (_: string, value: unknown) =>
+    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return { id: digest(JSON.stringify(task, ordered) ?? ""), task };
 }
 
@@ -76,7 +77,10 @@ function drawDistinct(make: (random: Random) => unknown, count: number): Job[] {
   const random = createRandom(deriveSeed(0, "held out"));
   const jobs = new Map<string, Job>();
   for (let attempt = 0; jobs.size < count; attempt++) {
-    if (attempt > 100 * count) throw new InputError(`The gym makes only ${jobs.size} different tasks, so ${count} cannot be held out. Lower tasks.eval.`);
+    if (attempt > 100 * count)
+      throw new InputError(
+        `The gym makes only ${jobs.size} different tasks, so ${count} cannot be held out. Lower tasks.eval.`,
+      );
     const job = identify(make(random));
     jobs.set(job.id, job);
   }
@@ -101,7 +105,10 @@ function listed(tasks: unknown, gym: AnyGym): Job[] {
 }
 
 /** `data` takes the place of the gym's own tasks, and `evalData` of those for evaluation. */
-export async function loadTasks(gym: AnyGym, { data, evalData, gym: options }: Pick<Settings, "data" | "evalData" | "gym">): Promise<Tasks> {
+export async function loadTasks(
+  gym: AnyGym,
+  { data, evalData, gym: options }: Pick<Settings, "data" | "evalData" | "gym">,
+): Promise<Tasks> {
   const own = data ? {} : ((typeof gym.tasks === "function" ? await gym.tasks(options) : gym.tasks) ?? {});
   if (Array.isArray(own)) listed(undefined, gym);
   const make = typeof own.train === "function" ? own.train : undefined;
@@ -116,7 +123,9 @@ export async function loadTasks(gym: AnyGym, { data, evalData, gym: options }: P
   if (make) return { train: generated(make, taken), eval: evaluation };
   const leaked = holdsOut ? undefined : given.find(({ id }) => taken.has(id));
   if (leaked) {
-    throw new InputError(`The task ${leaked.id} (${JSON.stringify(leaked.task).slice(0, 80)}) is both for training and for evaluation. Remove it from one of them.`);
+    throw new InputError(
+      `The task ${leaked.id} (${JSON.stringify(leaked.task).slice(0, 80)}) is both for training and for evaluation. Remove it from one of them.`,
+    );
   }
   const train = given.filter(({ id }) => !taken.has(id));
   return { train: train.length > 0 ? cycle(train) : undefined, trainCount: train.length, eval: evaluation };

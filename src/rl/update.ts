@@ -18,10 +18,16 @@ function checkGap(gap: number | undefined, limit: number): void {
 }
 
 /** Each statistic is its mean over the updates, except for `gap`, which is from before the first. */
-export async function update({ rows, loss, criticLoss }: Lesson, { actor, critic }: Models, settings: StepSettings, seed: number): Promise<Metrics> {
+export async function update(
+  { rows, loss, criticLoss }: Lesson,
+  { actor, critic }: Models,
+  settings: StepSettings,
+  seed: number,
+): Promise<Metrics> {
   const parts = Math.min(settings.batch.minibatches, rows.length);
   // A minibatch stands for the whole batch.
-  const scaled: TrainingRow[] = parts === 1 ? rows : rows.map((row) => ({ ...row, weights: row.weights.map((weight) => weight * parts) }));
+  const scaled: TrainingRow[] =
+    parts === 1 ? rows : rows.map((row) => ({ ...row, weights: row.weights.map((weight) => weight * parts) }));
   const seen = new Map<string, number[]>();
   for (const epoch of range(settings.batch.epochs)) {
     const order = shuffled(scaled, createRandom(deriveSeed(seed, epoch)));
@@ -39,5 +45,9 @@ export async function update({ rows, loss, criticLoss }: Lesson, { actor, critic
     }
   }
   const unmeasured = loss.kind === "policy" ? { loss: null, gap: null } : { loss: null };
-  return { ...unmeasured, ...Object.fromEntries([...seen].map(([name, values]) => [name, mean(values)])), lr: settings.optimizer.lr } as Metrics;
+  return {
+    ...unmeasured,
+    ...Object.fromEntries([...seen].map(([name, values]) => [name, mean(values)])),
+    lr: settings.optimizer.lr,
+  } as Metrics;
 }

@@ -1,10 +1,11 @@
 /** Checkpoints appear whole or not at all, and list their files' hashes so that later damage is found. */
+
+import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { InputError, messageOf, RollcraftError } from "../common/errors.js";
 import { cannotWrite, flush, hashFile, jsonText, readJson, rename } from "../common/files.js";
-import { createHash } from "node:crypto";
 import { isRun, RUN_FORMAT, readInfo } from "./info.js";
 
 const MANIFEST = "checkpoint.json";
@@ -29,7 +30,9 @@ export function numbered(prefix: string, step: number): string {
 }
 
 function checksumOf(step: number, state: unknown, files: Record<string, string>): string {
-  return createHash("sha256").update(JSON.stringify([step, state, files])).digest("hex");
+  return createHash("sha256")
+    .update(JSON.stringify([step, state, files]))
+    .digest("hex");
 }
 
 /** The newest first. */
@@ -61,7 +64,13 @@ function discard(folder: string): void {
 }
 
 /** `write` fills a folder. Older checkpoints beyond `keep` go only once the new one is safe; 0 keeps all. */
-export async function saveCheckpoint(run: string, step: number, state: unknown, keep: number, write: (folder: string) => Promise<void>): Promise<void> {
+export async function saveCheckpoint(
+  run: string,
+  step: number,
+  state: unknown,
+  keep: number,
+  write: (folder: string) => Promise<void>,
+): Promise<void> {
   const target = join(run, "checkpoints", numbered("step", step));
   const partial = `${target}.partial`;
   try {
@@ -70,7 +79,10 @@ export async function saveCheckpoint(run: string, step: number, state: unknown, 
     const names = readdirSync(partial, { recursive: true, encoding: "utf8" }).sort();
     const plain = names.filter((name) => statSync(join(partial, name)).isFile());
     const files = Object.fromEntries(plain.map((name) => [name.replaceAll("\\", "/"), hashFile(join(partial, name))]));
-    writeFileSync(join(partial, MANIFEST), jsonText({ format: RUN_FORMAT, step, state, files, checksum: checksumOf(step, state, files) }));
+    writeFileSync(
+      join(partial, MANIFEST),
+      jsonText({ format: RUN_FORMAT, step, state, files, checksum: checksumOf(step, state, files) }),
+    );
     for (const name of [...names, MANIFEST, "."]) flush(join(partial, name));
     rename(partial, target);
     flush(dirname(target));
@@ -98,16 +110,24 @@ export function recoverCheckpoint(run: string, notify: (message: string) => void
   }
   const { step } = readInfo(run);
   if (!whole && (damaged.length > 0 || step > 0)) {
-    const what = damaged.length > 0 ? `${damaged[0][0]} is damaged (${damaged[0][1]})` : `The checkpoint of step ${step} is missing from ${run}`;
-    throw new RollcraftError(`${what}, and there is no whole checkpoint before it. Restore it from a backup, or train again in a new folder.`);
+    const what =
+      damaged.length > 0
+        ? `${damaged[0][0]} is damaged (${damaged[0][1]})`
+        : `The checkpoint of step ${step} is missing from ${run}`;
+    throw new RollcraftError(
+      `${what}, and there is no whole checkpoint before it. Restore it from a backup, or train again in a new folder.`,
+    );
   }
   for (const [folder, problem] of damaged) {
     let aside = `${folder}.damaged`;
     while (existsSync(aside)) aside += "_";
     rename(folder, aside);
-    notify(`The checkpoint ${folder} is damaged (${problem}). It is now ${basename(aside)}, and the run goes on from step ${whole?.step}.`);
+    notify(
+      `The checkpoint ${folder} is damaged (${problem}). It is now ${basename(aside)}, and the run goes on from step ${whole?.step}.`,
+    );
   }
-  if (whole && damaged.length === 0 && whole.step < step) notify(`The checkpoint of step ${step} is missing. The run goes on from step ${whole.step}.`);
+  if (whole && damaged.length === 0 && whole.step < step)
+    notify(`The checkpoint of step ${step} is missing. The run goes on from step ${whole.step}.`);
   const parent = join(run, "checkpoints");
   for (const name of existsSync(parent) ? readdirSync(parent) : []) {
     if (name.endsWith(".partial")) rmSync(join(parent, name), { recursive: true, force: true });
@@ -129,11 +149,16 @@ export function actorOf(path: string): string | undefined {
   if (isRun(path)) {
     const { kind } = readInfo(path);
     [folder] = listCheckpoints(path);
-    if (!folder) throw new InputError(`${path} has no checkpoint: ${kind === "eval" ? "it is an evaluation" : "resume it first"}.`);
+    if (!folder)
+      throw new InputError(
+        `${path} has no checkpoint: ${kind === "eval" ? "it is an evaluation" : "resume it first"}.`,
+      );
   } else if (!existsSync(join(folder, MANIFEST))) return undefined;
   const found = inspect(folder);
   if (typeof found === "string") {
-    throw new RollcraftError(`The checkpoint ${folder} is damaged (${found}). Resume the run to make it again, or name an earlier checkpoint.`);
+    throw new RollcraftError(
+      `The checkpoint ${folder} is damaged (${found}). Resume the run to make it again, or name an earlier checkpoint.`,
+    );
   }
   return inside ? path : join(folder, "actor");
 }

@@ -35,7 +35,10 @@ export function readMetrics(run: string): StepMetrics[] {
 export function writeEpisodes(run: string, kind: "step" | "eval", step: number, episodes: readonly Episode[]): void {
   if (episodes.length === 0) return;
   writing(run, () => mkdirSync(join(run, "episodes"), { recursive: true }));
-  replaceFile(join(run, "episodes", `${numbered(kind, step)}.jsonl`), episodes.map((episode) => `${JSON.stringify(episode)}\n`).join(""));
+  replaceFile(
+    join(run, "episodes", `${numbered(kind, step)}.jsonl`),
+    episodes.map((episode) => `${JSON.stringify(episode)}\n`).join(""),
+  );
 }
 
 /** In the order of their steps. */
@@ -50,10 +53,12 @@ export function stepOf(file: string): number {
 }
 
 export function readEpisodes(file: string): Episode[] {
-  return readText(file).split("\n").flatMap((line, i) => {
-    const where = `${file}, line ${i + 1}`;
-    return line.trim() ? [parse(episodeSchema, parseJson(line, where), where)] : [];
-  });
+  return readText(file)
+    .split("\n")
+    .flatMap((line, i) => {
+      const where = `${file}, line ${i + 1}`;
+      return line.trim() ? [parse(episodeSchema, parseJson(line, where), where)] : [];
+    });
 }
 
 /** Drops what was logged after `step`, since those steps will run again. */

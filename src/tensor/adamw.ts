@@ -30,13 +30,16 @@ export interface AdamW {
 
 function addInto(total: Tensor, part: Tensor): Tensor {
   check(sameShape(total.shape, part.shape), "accumulate", total, part);
-  return node(total.shape, [total, part], (ggml, context, [a, b]) => ggml.add_inplace(context, a, b), { memory: "view" });
+  return node(total.shape, [total, part], (ggml, context, [a, b]) => ggml.add_inplace(context, a, b), {
+    memory: "view",
+  });
 }
 
 export function createAdamW(device: Device, parameters: ReadonlyMap<string, Tensor>): AdamW {
   const entries = [...parameters];
   // ggml aborts on an update of anything that is not marked as a parameter.
-  for (const [name, parameter] of entries) check(parameter.tracked && parameter.memory === "stored", `training ${name}`, parameter);
+  for (const [name, parameter] of entries)
+    check(parameter.tracked && parameter.memory === "stored", `training ${name}`, parameter);
   const shapes = (prefix: string) => entries.map(([name, { shape }]) => [prefix + name, shape] as const);
   const gradients = device.store(new Map(shapes("")), { purpose: "the gradients" });
   let moments: Store;
@@ -52,13 +55,22 @@ export function createAdamW(device: Device, parameters: ReadonlyMap<string, Tens
 
   async function update({ lr, beta1, beta2, epsilon, weightDecay }: AdamStep, shrink: number): Promise<void> {
     const t = adam.steps + 1;
-    const settings = (decay: number) => constant(device, [lr, beta1, beta2, epsilon, decay, 1 / (1 - beta1 ** t), 1 / (1 - beta2 ** t)]);
+    const settings = (decay: number) =>
+      constant(device, [lr, beta1, beta2, epsilon, decay, 1 / (1 - beta1 ** t), 1 / (1 - beta2 ** t)]);
     // As is usual for transformers, norm weights and biases do not decay.
     const [decaying, lasting] = [settings(weightDecay), settings(0)];
     const effects = entries.map(([name, parameter]) => {
       const gradient = shrink < 1 ? scale(gradients.get(name), shrink) : gradients.get(name);
-      const inputs = [parameter, gradient, moments.get(`m.${name}`), moments.get(`v.${name}`), parameter.shape.length > 1 ? decaying : lasting];
-      return node(parameter.shape, inputs, (ggml, context, pointers) => ggml.opt_step_adamw(context, ...pointers), { memory: "view" });
+      const inputs = [
+        parameter,
+        gradient,
+        moments.get(`m.${name}`),
+        moments.get(`v.${name}`),
+        parameter.shape.length > 1 ? decaying : lasting,
+      ];
+      return node(parameter.shape, inputs, (ggml, context, pointers) => ggml.opt_step_adamw(context, ...pointers), {
+        memory: "view",
+      });
     });
     await device.run([], effects);
     adam.steps = t;
@@ -74,9 +86,12 @@ export function createAdamW(device: Device, parameters: ReadonlyMap<string, Tens
         return name === undefined ? [] : [addInto(gradients.get(name), gradient)];
       }),
     async step(options) {
-      const squares = await device.run([...gradients.tensors.values()].map((gradient) => sumAll(mul(gradient, gradient))));
+      const squares = await device.run(
+        [...gradients.tensors.values()].map((gradient) => sumAll(mul(gradient, gradient))),
+      );
       const norm = Math.sqrt(sum(squares.map(([value]) => value)));
-      if (Number.isFinite(norm)) await update(options, options.maxGradNorm > 0 ? options.maxGradNorm / (norm + 1e-6) : 1);
+      if (Number.isFinite(norm))
+        await update(options, options.maxGradNorm > 0 ? options.maxGradNorm / (norm + 1e-6) : 1);
       gradients.clear();
       return norm;
     },

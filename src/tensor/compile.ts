@@ -1,7 +1,17 @@
 /** Builds the tuned kernels with the system's C compiler on first use, and caches them by source and processor. */
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
-import { accessSync, constants, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+} from "node:fs";
 import { cpus, homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -64,8 +74,13 @@ function open(file: string): KernelBuild {
 }
 
 async function build(flags: string[]): Promise<KernelBuild> {
-  const files = readdirSync(SOURCES).sort().map((name) => join(SOURCES, name));
-  const hash = createHash("sha256").update(processorIdentity()).update(flags.join()).update(process.env.CC ?? "");
+  const files = readdirSync(SOURCES)
+    .sort()
+    .map((name) => join(SOURCES, name));
+  const hash = createHash("sha256")
+    .update(processorIdentity())
+    .update(flags.join())
+    .update(process.env.CC ?? "");
   for (const file of files) hash.update(readFileSync(file));
   const ending = process.platform === "win32" ? "dll" : "so";
   const target = join(cacheFolder(), `kernels-${hash.digest("hex").slice(0, 16)}.${ending}`);
@@ -81,13 +96,16 @@ async function build(flags: string[]): Promise<KernelBuild> {
     try {
       const [command, ...leading] = existsSync(compiler) ? [compiler] : compiler.split(" ");
       const sources = files.filter((file) => file.endsWith(".c"));
-      await promisify(execFile)(command, [...leading, ...flags, ...sources, "-o", partial, "-lm"], { timeout: 120_000 });
+      await promisify(execFile)(command, [...leading, ...flags, ...sources, "-o", partial, "-lm"], {
+        timeout: 120_000,
+      });
       renameSync(partial, target);
       return open(target);
     } catch (error) {
       rmSync(partial, { force: true });
       const detail = (error as { stderr?: string }).stderr?.trim() || messageOf(error);
-      if (codeOf(error) !== "ENOENT") problem = `${compiler} could not build them (${detail.split("\n")[0].slice(0, 200)})`;
+      if (codeOf(error) !== "ENOENT")
+        problem = `${compiler} could not build them (${detail.split("\n")[0].slice(0, 200)})`;
     }
   }
   return { problem };

@@ -108,7 +108,9 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
       ggml.set_n_threads(backend as Pointer, Math.max(1, Math.min(workers, Math.floor(graph.work / WORK_PER_THREAD))));
       computing = true;
       const status =
-        graph.work < BLOCKING_WORK || !RUNS_OFF_THREAD ? ggml.backend_graph_compute(backend, graph.pointer) : await computeOffThread(backend, graph.pointer);
+        graph.work < BLOCKING_WORK || !RUNS_OFF_THREAD
+          ? ggml.backend_graph_compute(backend, graph.pointer)
+          : await computeOffThread(backend, graph.pointer);
       if (status !== 0) throw new RollcraftError(`ggml failed to compute a graph (status ${status}).`);
       return outputs.map(graph.read);
     } finally {

@@ -3,7 +3,17 @@ import { MemoryError } from "../common/errors.js";
 import { formatBytes, sum } from "../common/numbers.js";
 import { GGML_TYPE, type Ggml, type Pointer } from "./ggml.js";
 import { createContext } from "./graph.js";
-import { check, checkShape, extents, leaf, type Shape, ShapeError, sizeOf, type Target, type Tensor } from "./tensor.js";
+import {
+  check,
+  checkShape,
+  extents,
+  leaf,
+  type Shape,
+  ShapeError,
+  sizeOf,
+  type Target,
+  type Tensor,
+} from "./tensor.js";
 
 export interface Store {
   readonly tensors: ReadonlyMap<string, Tensor>;
@@ -50,14 +60,18 @@ export function createStore(host: StoreHost, shapes: ReadonlyMap<string, Shape>,
   let disposed = false;
   const pointerOf = (name: string): Pointer => {
     const pointer = pointers.get(name);
-    if (disposed || !pointer) throw new Error(`${name} of ${options.purpose} ${disposed ? "was disposed" : "does not exist"}`);
+    if (disposed || !pointer)
+      throw new Error(`${name} of ${options.purpose} ${disposed ? "was disposed" : "does not exist"}`);
     return pointer;
   };
   for (const [name, shape] of shapes) {
     const pointer = ggml.new_tensor_4d(context, GGML_TYPE.f32, ...extents(shape));
     if (options.trainable) ggml.set_param(pointer);
     pointers.set(name, pointer);
-    tensors.set(name, leaf(host.target, shape, () => pointerOf(name), { memory: "stored", tracked: options.trainable }));
+    tensors.set(
+      name,
+      leaf(host.target, shape, () => pointerOf(name), { memory: "stored", tracked: options.trainable }),
+    );
   }
   const buffer: Pointer | null = ggml.backend_alloc_ctx_tensors(context, host.backend);
   if (!buffer) {

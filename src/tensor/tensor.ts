@@ -76,7 +76,13 @@ let nextId = 0;
 
 type Optional = Partial<Pick<Tensor, "type" | "rule" | "tracked" | "memory" | "data" | "work">>;
 
-export function leaf(target: Target, shape: Shape, emit: Emit, options: Optional, inputs: readonly Tensor[] = []): Tensor {
+export function leaf(
+  target: Target,
+  shape: Shape,
+  emit: Emit,
+  options: Optional,
+  inputs: readonly Tensor[] = [],
+): Tensor {
   checkShape(shape);
   const { type = "f32", rule, tracked = false, memory = "own", data, work = 0 } = options;
   return { id: nextId++, target, shape, type, inputs, emit, rule, tracked, memory, data, work };
@@ -98,7 +104,13 @@ export function node(
     tracked ||= input.tracked && options.rule !== undefined;
   });
   const work = options.work ?? (options.memory === "view" ? 0 : 8 * sizeOf(shape));
-  return leaf(target, shape, emit, { rule: options.rule, memory: options.memory, tracked: options.tracked ?? tracked, work }, inputs);
+  return leaf(
+    target,
+    shape,
+    emit,
+    { rule: options.rule, memory: options.memory, tracked: options.tracked ?? tracked, work },
+    inputs,
+  );
 }
 
 /** The result of a tuned kernel. `argument` is one unsigned 32-bit value. */
@@ -113,7 +125,16 @@ export function kernelNode(
   const argument = BigInt(options.argument ?? 0);
   const allThreads = -1;
   const emit: Emit = (ggml, context, pointers) =>
-    ggml.custom_4d(context, GGML_TYPE.f32, ...extents(shape), BigUint64Array.from(pointers), pointers.length, kernel, allThreads, argument);
+    ggml.custom_4d(
+      context,
+      GGML_TYPE.f32,
+      ...extents(shape),
+      BigUint64Array.from(pointers),
+      pointers.length,
+      kernel,
+      allThreads,
+      argument,
+    );
   return node(shape, inputs, emit, options);
 }
 
@@ -132,10 +153,16 @@ export function constant(target: Target, values: ArrayLike<number>, shape: Shape
 }
 
 /** Whole numbers in [0, limit), copied so that they cannot change after the check. */
-export function indices(target: Target, values: ArrayLike<number>, limit: number, shape: Shape = [values.length]): Tensor {
+export function indices(
+  target: Target,
+  values: ArrayLike<number>,
+  limit: number,
+  shape: Shape = [values.length],
+): Tensor {
   const data = new Int32Array(values);
   for (let i = 0; i < data.length; i++) {
-    if (data[i] !== values[i] || data[i] < 0 || data[i] >= limit) throw new ShapeError(`index ${values[i]} is outside [0, ${limit})`);
+    if (data[i] !== values[i] || data[i] < 0 || data[i] >= limit)
+      throw new ShapeError(`index ${values[i]} is outside [0, ${limit})`);
   }
   return withData(target, data, shape, "i32");
 }

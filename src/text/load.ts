@@ -8,7 +8,13 @@ import { parse } from "../common/schema.js";
 import type { Tokenizer } from "./tokenizer.js";
 import { WORD_TEMPLATE, wordTokenizer } from "./words.js";
 
-export const TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "generation_config.json"];
+export const TOKENIZER_FILES = [
+  "tokenizer.json",
+  "tokenizer_config.json",
+  "special_tokens_map.json",
+  "chat_template.jinja",
+  "generation_config.json",
+];
 
 const token = z.union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)]).nullish();
 const configSchema = z.looseObject({
@@ -18,20 +24,31 @@ const configSchema = z.looseObject({
   unk_token: token,
   chat_template: z.union([z.string(), z.array(z.object({ name: z.string(), template: z.string() }))]).nullish(),
 });
-export const endTokensSchema = z.union([z.int(), z.array(z.int())]).nullish().transform((ids) => [ids ?? []].flat());
+export const endTokensSchema = z
+  .union([z.int(), z.array(z.int())])
+  .nullish()
+  .transform((ids) => [ids ?? []].flat());
 
 /** `modelEndTokens` are those that the model's config.json names. */
 export async function loadTokenizer(folder: string, modelEndTokens: readonly number[]): Promise<Tokenizer> {
   const present = TOKENIZER_FILES.filter((name) => existsSync(join(folder, name)));
   if (!present.includes("tokenizer.json")) {
-    throw new InputError(`${folder} has no tokenizer.json. Save the tokenizer there with save_pretrained() from transformers.`);
+    throw new InputError(
+      `${folder} has no tokenizer.json. Save the tokenizer there with save_pretrained() from transformers.`,
+    );
   }
   const files = Object.fromEntries(present.map((name) => [name, readText(join(folder, name))]));
-  const read = <T>(name: string, schema: z.ZodType<T>) => parse(schema, parseJson(files[name] ?? "{}", join(folder, name)), join(folder, name));
+  const read = <T>(name: string, schema: z.ZodType<T>) =>
+    parse(schema, parseJson(files[name] ?? "{}", join(folder, name)), join(folder, name));
   const config = { ...read("special_tokens_map.json", configSchema), ...read("tokenizer_config.json", configSchema) };
   const named = config.chat_template;
-  const template = files["chat_template.jinja"] ?? (Array.isArray(named) ? named.find(({ name }) => name === "default")?.template : named);
-  const json = read("tokenizer.json", z.looseObject({ model: z.looseObject({ type: z.string().optional(), vocab: z.unknown() }) }));
+  const template =
+    files["chat_template.jinja"] ??
+    (Array.isArray(named) ? named.find(({ name }) => name === "default")?.template : named);
+  const json = read(
+    "tokenizer.json",
+    z.looseObject({ model: z.looseObject({ type: z.string().optional(), vocab: z.unknown() }) }),
+  );
 
   if (json.model.type === "WordLevel" && template === WORD_TEMPLATE) {
     const entries = Object.entries(json.model.vocab as Record<string, number>);
@@ -44,7 +61,9 @@ export async function loadTokenizer(folder: string, modelEndTokens: readonly num
   } catch (error) {
     throw new InputError(`Cannot use ${join(folder, "tokenizer.json")}: ${messageOf(error)}`);
   }
-  const specials = Object.entries(config).filter((entry): entry is [string, string] => entry[0].endsWith("_token") && typeof entry[1] === "string");
+  const specials = Object.entries(config).filter(
+    (entry): entry is [string, string] => entry[0].endsWith("_token") && typeof entry[1] === "string",
+  );
   const generation = read("generation_config.json", z.object({ eos_token_id: endTokensSchema }));
   const ownEnd: number | undefined = config.eos_token ? inner.token_to_id(config.eos_token) : undefined;
   return {
@@ -54,7 +73,9 @@ export async function loadTokenizer(folder: string, modelEndTokens: readonly num
     decode(tokens) {
       // A model's output layer may have more rows than its tokenizer has tokens.
       const known = tokens.filter((id) => inner.id_to_token(id) !== undefined);
-      return known.length === 0 ? "" : inner.decode(known, { skip_special_tokens: false, clean_up_tokenization_spaces: false });
+      return known.length === 0
+        ? ""
+        : inner.decode(known, { skip_special_tokens: false, clean_up_tokenization_spaces: false });
     },
     render: chatRenderer(template ?? undefined, Object.fromEntries(specials)),
   };

@@ -14,12 +14,24 @@ export function chatRenderer(source: string | undefined, specialTokens: Record<s
   let template: Template | undefined;
   return (messages, { generate = true, variables } = {}) => {
     if (source === undefined) {
-      throw new InputError("This model has no chat template. Use its instruction-tuned version, or put a chat_template.jinja in its folder.");
+      throw new InputError(
+        "This model has no chat template. Use its instruction-tuned version, or put a chat_template.jinja in its folder.",
+      );
     }
     try {
       // These two tags only mark the assistant's text for transformers.
-      template ??= new Template(source.replace(/({%-?\s*)(end)?generation(\s*-?%})/g, (_, open, end, close) => `${open}${end ? "endif" : "if true"}${close}`));
-      return template.render({ ...specialTokens, ...variables, messages: messages.map(forTemplate), add_generation_prompt: generate });
+      template ??= new Template(
+        source.replace(
+          /({%-?\s*)(end)?generation(\s*-?%})/g,
+          (_, open, end, close) => `${open}${end ? "endif" : "if true"}${close}`,
+        ),
+      );
+      return template.render({
+        ...specialTokens,
+        ...variables,
+        messages: messages.map(forTemplate),
+        add_generation_prompt: generate,
+      });
     } catch (error) {
       throw new InputError(`The model's chat template failed: ${messageOf(error)}`);
     }

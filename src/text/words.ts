@@ -23,7 +23,11 @@ function filesOf(vocabulary: readonly string[]): Record<string, string> {
       pre_tokenizer: { type: "WhitespaceSplit" },
       post_processor: null,
       decoder: null,
-      model: { type: "WordLevel", unk_token: UNKNOWN, vocab: Object.fromEntries(vocabulary.map((word, id) => [word, id])) },
+      model: {
+        type: "WordLevel",
+        unk_token: UNKNOWN,
+        vocab: Object.fromEntries(vocabulary.map((word, id) => [word, id])),
+      },
     }),
     "tokenizer_config.json": jsonText({
       tokenizer_class: "PreTrainedTokenizerFast",
@@ -46,6 +50,7 @@ export function wordTokenizer(vocabulary: readonly string[]): Tokenizer {
       return (spaced.toLowerCase().match(WORD) ?? []).map((word) => ids.get(word) ?? 0);
     },
     decode: (tokens) => tokens.map((id) => vocabulary[id]).join(" "),
-    render: (messages) => messages.map(({ role, content }) => `${content} ${role === "assistant" ? `${END} ` : ""}`).join(""),
+    render: (messages) =>
+      messages.map(({ role, content }) => `${content} ${role === "assistant" ? `${END} ` : ""}`).join(""),
   };
 }

@@ -2,10 +2,19 @@ import { describe, expect, test } from "vitest";
 import { readRows } from "../../src/data/rows.js";
 import { fileWith, reference } from "../support/files.js";
 
-const ROWS = [{ prompt: 'Say "é", please;\ntwice', answer: "007" }, { prompt: "[b]", answer: "=1+1" }];
+const ROWS = [
+  { prompt: 'Say "é", please;\ntwice', answer: "007" },
+  { prompt: "[b]", answer: "=1+1" },
+];
 const fields = async (name, contents) => (await readRows(fileWith(name, contents))).map((row) => row.fields);
-const csv = (separator) => ["prompt,answer", '"Say ""é"", please;\ntwice"§007', "[b]§=1+1", ""].join("\n").replace(/§|,(?=answer)/g, separator);
-const CLEAN = { jsonl: `${ROWS.map((row) => JSON.stringify(row)).join("\n")}\n`, json: JSON.stringify(ROWS, null, 2), csv: csv(","), tsv: csv("\t") };
+const csv = (separator) =>
+  ["prompt,answer", '"Say ""é"", please;\ntwice"§007', "[b]§=1+1", ""].join("\n").replace(/§|,(?=answer)/g, separator);
+const CLEAN = {
+  jsonl: `${ROWS.map((row) => JSON.stringify(row)).join("\n")}\n`,
+  json: JSON.stringify(ROWS, null, 2),
+  csv: csv(","),
+  tsv: csv("\t"),
+};
 
 describe.each(Object.entries(CLEAN))("%s", (ending, text) => {
   test.each([
@@ -15,10 +24,19 @@ describe.each(Object.entries(CLEAN))("%s", (ending, text) => {
     ["with blank rows", `\n \n${text}\n\n`],
     ["without a last line end", text.trimEnd()],
     ["as UTF-16", Buffer.from(`\ufeff${text}`, "utf16le")],
-  ])("reads the same %s", async (_, contents) => expect(await fields(`data.${ending.toUpperCase()}`, contents)).toEqual(ROWS));
+  ])("reads the same %s", async (_, contents) =>
+    expect(await fields(`data.${ending.toUpperCase()}`, contents)).toEqual(ROWS),
+  );
 });
 
-test.each([csv(";"), csv("|"), csv("\t"), `sep=;\n${csv(";")}`, `${csv(",")},\n`, csv(",").replace("prompt,answer", " Prompt ,ANSWER")])("CSV from a spreadsheet: %#", async (text) => {
+test.each([
+  csv(";"),
+  csv("|"),
+  csv("\t"),
+  `sep=;\n${csv(";")}`,
+  `${csv(",")},\n`,
+  csv(",").replace("prompt,answer", " Prompt ,ANSWER"),
+])("CSV from a spreadsheet: %#", async (text) => {
   expect(await fields("data.csv", text)).toEqual(ROWS);
 });
 
@@ -47,4 +65,6 @@ test.each([
   ["a.csv", "a,b\n", /has no rows/],
   ["a.parquet", "not Parquet at all", /Cannot read .*a.parquet/],
   ["a.xlsx", "", /must end in/],
-])("a bad %s is named, by line where it has lines: %#", (name, contents, message) => expect(fields(name, contents)).rejects.toThrow(message));
+])("a bad %s is named, by line where it has lines: %#", (name, contents, message) =>
+  expect(fields(name, contents)).rejects.toThrow(message),
+);

@@ -19,7 +19,11 @@ async function teach(weights, steps = 3) {
 
 test("an adapter starts as the base, learns, and leaves the base and other adapters alone", async () => {
   const engine = await testEngine();
-  const [actor, critic, base] = [await engine.open(MODEL, LORA), await engine.open(MODEL, { ...LORA, valueHead: true }), await engine.open(MODEL)];
+  const [actor, critic, base] = [
+    await engine.open(MODEL, LORA),
+    await engine.open(MODEL, { ...LORA, valueHead: true }),
+    await engine.open(MODEL),
+  ];
   expectClose(await actor.score(ROWS), BASE, 1e-5);
   expect((await teach(actor))[0][0]).toBeGreaterThan(BASE[0][0] + 0.3);
   await actor.dispose();
@@ -37,7 +41,10 @@ test("the frozen base is held once", async () => {
 });
 
 test.each(["peft", "hf"])("an export as %s does what the adapter did", async (format) => {
-  const actor = await (await testEngine()).open(MODEL, { trainable: true, lora: { rank: 2, alpha: 7, targets: ["v_proj", "down_proj"] } });
+  const actor = await (await testEngine()).open(MODEL, {
+    trainable: true,
+    lora: { rank: 2, alpha: 7, targets: ["v_proj", "down_proj"] },
+  });
   const trained = await teach(actor);
   const folder = fresh();
   await actor.save(folder, format);
@@ -60,12 +67,19 @@ test("an adapter that would not be applied in full is refused", async () => {
   await (await engine.open(MODEL, LORA)).save(folder, "peft");
   const [config, weights] = ["adapter_config.json", "adapter_model.safetensors"].map((name) => join(folder, name));
   const original = json(config);
-  for (const [change, message] of [[{ use_dora: true }, /use_dora/], [{ rank_pattern: { q_proj: 1 } }, /rank_pattern/], [{ r: 3 }, /has the shape/], [{ peft_type: "IA3" }, /only LORA/]]) {
+  for (const [change, message] of [
+    [{ use_dora: true }, /use_dora/],
+    [{ rank_pattern: { q_proj: 1 } }, /rank_pattern/],
+    [{ r: 3 }, /has the shape/],
+    [{ peft_type: "IA3" }, /only LORA/],
+  ]) {
     writeFileSync(config, JSON.stringify({ ...original, ...change }));
     await expect(engine.open(folder)).rejects.toThrow(message);
   }
   writeFileSync(config, JSON.stringify(original));
   writeFileSync(weights, readFileSync(weights, "latin1").replaceAll("up_proj", "xx_proj"), "latin1");
   await expect(engine.open(folder)).rejects.toThrow(/holds model.layers.0.mlp.xx_proj/);
-  await expect(engine.open(MODEL, { trainable: true, lora: { rank: 1, targets: ["qproj"] } })).rejects.toThrow(/cannot target qproj/);
+  await expect(engine.open(MODEL, { trainable: true, lora: { rank: 1, targets: ["qproj"] } })).rejects.toThrow(
+    /cannot target qproj/,
+  );
 });

@@ -20,7 +20,10 @@ describe.each(KERNELS)("on %s ops", (kernels) => {
     });
 
     test("in the loss and every gradient", async () => {
-      const weights = await (await testEngine({ kernels })).open(reference(name), { trainable: true, valueHead: kind === "policy" });
+      const weights = await (await testEngine({ kernels })).open(reference(name), {
+        trainable: true,
+        valueHead: kind === "policy",
+      });
       const stats = await weights.accumulate(rows, kind === "policy" ? POLICY : { kind });
       expect(stats.loss).toBeCloseTo(loss, 4);
       expectSameGradients(await takeGradients(weights), tensorsIn(reference(name, "gradients.safetensors")));

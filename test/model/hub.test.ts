@@ -35,15 +35,37 @@ async function startHub({ folder = reference("llama3"), fault = () => false, tok
   const hub = await listen((request, response) => {
     note(request, "hub");
     const name = request.url.split("/").at(-1);
-    if (!request.url.startsWith("/us/small/") || (token && request.headers.authorization !== `Bearer ${token}`)) return response.writeHead(401).end();
+    if (!request.url.startsWith("/us/small/") || (token && request.headers.authorization !== `Bearer ${token}`))
+      return response.writeHead(401).end();
     response.setHeader("x-repo-commit", COMMIT);
     if (!existsSync(join(folder, name))) return response.writeHead(404).end();
     const bytes = readFileSync(join(folder, name));
-    if (!name.endsWith(".safetensors")) return response.writeHead(200, { etag: `"${createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex")}"`, "content-length": bytes.length }).end(bytes);
-    response.writeHead(302, { location: `${storage.url}/${name}`, "x-linked-etag": `"${createHash("sha256").update(bytes).digest("hex")}"`, "x-linked-size": bytes.length }).end();
+    if (!name.endsWith(".safetensors"))
+      return response
+        .writeHead(200, {
+          etag: `"${createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex")}"`,
+          "content-length": bytes.length,
+        })
+        .end(bytes);
+    response
+      .writeHead(302, {
+        location: `${storage.url}/${name}`,
+        "x-linked-etag": `"${createHash("sha256").update(bytes).digest("hex")}"`,
+        "x-linked-size": bytes.length,
+      })
+      .end();
   });
   const home = fresh();
-  const env = { HF_ENDPOINT: hub.url, HF_HOME: home, HF_HUB_CACHE: "", HUGGINGFACE_HUB_CACHE: "", HF_HUB_OFFLINE: "", HF_TOKEN: "", HF_TOKEN_PATH: "", HF_HUB_DOWNLOAD_TIMEOUT: "1" };
+  const env = {
+    HF_ENDPOINT: hub.url,
+    HF_HOME: home,
+    HF_HUB_CACHE: "",
+    HUGGINGFACE_HUB_CACHE: "",
+    HF_HUB_OFFLINE: "",
+    HF_TOKEN: "",
+    HF_TOKEN_PATH: "",
+    HF_HUB_DOWNLOAD_TIMEOUT: "1",
+  };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   return { requests, close: hub.close, cache: join(home, "hub/models--us--small") };
 }
@@ -60,7 +82,9 @@ test("a model goes into the standard cache, with progress, and then needs no hub
   const progress = [];
   expect((await expectToLoad({ onDownload: (event) => progress.push(event) })).source).toBe(`us/small@${COMMIT}`);
   expect(progress.filter(({ file, bytes, total }) => file === SHARD && bytes === total).length).toBe(1);
-  expect([readFileSync(join(cache, "refs/main"), "utf8"), existsSync(join(cache, "snapshots", COMMIT, SHARD))]).toEqual([COMMIT, true]);
+  expect([readFileSync(join(cache, "refs/main"), "utf8"), existsSync(join(cache, "snapshots", COMMIT, SHARD))]).toEqual(
+    [COMMIT, true],
+  );
 
   requests.length = 0;
   await expectToLoad();
@@ -80,18 +104,29 @@ test("the token goes to the hub, and not to where it redirects", async () => {
   await expect(open("us/small")).rejects.toThrow(/refused it \(401\).*HF_TOKEN/);
   vi.stubEnv("HF_TOKEN", "hf_secret\n");
   await expectToLoad();
-  expect(requests.filter(({ at }) => at === "storage").map(({ authorization }) => authorization)).toEqual([undefined, undefined]);
+  expect(requests.filter(({ at }) => at === "storage").map(({ authorization }) => authorization)).toEqual([
+    undefined,
+    undefined,
+  ]);
 });
 
 test.each([
-  ["breaks off", (response, bytes) => response.write(bytes.subarray(0, 1000), () => setTimeout(() => response.destroy(), 50)), "bytes=1000-"],
+  [
+    "breaks off",
+    (response, bytes) => response.write(bytes.subarray(0, 1000), () => setTimeout(() => response.destroy(), 50)),
+    "bytes=1000-",
+  ],
   ["stalls", (response, bytes) => response.write(bytes.subarray(0, 1000)), "bytes=1000-"],
   ["is corrupt", (response, bytes) => response.end(Buffer.from(bytes).fill(7, 2000, 2100)), undefined],
 ])("a download that %s is made good", async (_, injure, range) => {
   let faults = 0;
-  const { requests, cache } = await startHub({ fault: (response, bytes) => faults++ === 0 && [injure(response, bytes)] });
+  const { requests, cache } = await startHub({
+    fault: (response, bytes) => faults++ === 0 && [injure(response, bytes)],
+  });
   await expectToLoad();
-  expect(requests.filter(({ at, name }) => at === "storage" && name === SHARD).map((request) => request.range)).toEqual([undefined, range]);
+  expect(requests.filter(({ at, name }) => at === "storage" && name === SHARD).map((request) => request.range)).toEqual(
+    [undefined, range],
+  );
   expect(readdirSync(join(cache, "blobs")).filter((name) => name.endsWith("incomplete"))).toEqual([]);
 });
 
@@ -112,7 +147,10 @@ function changed(config) {
 }
 
 test.each([
-  [{ model_type: "gpt2", architectures: ["GPT2LMHeadModel"] }, /architecture GPT2LMHeadModel \(model type gpt2\), which is not supported/],
+  [
+    { model_type: "gpt2", architectures: ["GPT2LMHeadModel"] },
+    /architecture GPT2LMHeadModel \(model type gpt2\), which is not supported/,
+  ],
   [{ architectures: ["LlamaForSequenceClassification"] }, /LlamaForSequenceClassification/],
   [{ rope_scaling: { rope_type: "yarn", factor: 4 } }, /yarn RoPE scaling/],
   [{ quantization_config: { bits: 4 } }, /quantised/],
@@ -126,11 +164,17 @@ test.each([
 
 test("the older spelling of RoPE scaling means the same", async () => {
   const { rope_theta, ...rope_scaling } = json(reference("llama3", "config.json")).rope_parameters;
-  expectClose(await (await open(changed({ rope_parameters: undefined, rope_theta, rope_scaling }))).score(rows), logprobs, 1e-5);
+  expectClose(
+    await (await open(changed({ rope_parameters: undefined, rope_theta, rope_scaling }))).score(rows),
+    logprobs,
+    1e-5,
+  );
 });
 
 test("weights that do not fit their folder are refused", async () => {
-  await expect(open(changed({ intermediate_size: 20 }))).rejects.toThrow(/has the shape \[19,12\] instead of \[20,12\]/);
+  await expect(open(changed({ intermediate_size: 20 }))).rejects.toThrow(
+    /has the shape \[19,12\] instead of \[20,12\]/,
+  );
   await expect(open(changed({ num_hidden_layers: 1 }))).rejects.toThrow(/model.layers.1.* has no place/);
   await expect(open(changed({ tie_word_embeddings: false }))).rejects.toThrow(/lacks the tensor lm_head.weight/);
   const cut = changed({});

@@ -48,7 +48,14 @@ test("the optimum is 7 clips in 39 steps, for a reward of 13.96", async () => {
 test("the solver agrees with exhaustive search in any room", () => {
   const rooms = fc.integer({ min: 1, max: 6 }).chain((size) => {
     const place = fc.tuple(fc.nat(size - 1), fc.nat(size - 1));
-    return fc.record({ size: fc.constant(size), steps: fc.integer({ min: 1, max: 22 }), start: place, box: place, workbench: place, warehouse: place });
+    return fc.record({
+      size: fc.constant(size),
+      steps: fc.integer({ min: 1, max: 22 }),
+      start: place,
+      box: place,
+      workbench: place,
+      warehouse: place,
+    });
   });
   fc.assert(
     fc.property(rooms, (given) => {
@@ -77,31 +84,63 @@ test("each turn is paid as the rules say, and a refusal has its reason", async (
     ["take steel", 0, "taken"],
   ];
   const [episode] = (await play(turns.map(([reply]) => reply))).episodes;
-  const earned = episode.turns.map(({ reply, rewards, info }) => [reply, Object.values(rewards).reduce((a, b) => a + b), info.result]);
+  const earned = episode.turns.map(({ reply, rewards, info }) => [
+    reply,
+    Object.values(rewards).reduce((a, b) => a + b),
+    info.result,
+  ]);
   expect(earned).toEqual(turns.map(([reply, reward, result]) => [reply, expect.closeTo(reward - 0.001, 10), result]));
 });
 
 test("the remedies of the original recipe are settings", async () => {
-  const gym = { start: [0, 0], repeatIsInvalid: true, showResult: true, clock: "elapsed", observation: "sentences", reward: { take: 0.2 } };
+  const gym = {
+    start: [0, 0],
+    repeatIsInvalid: true,
+    showResult: true,
+    clock: "elapsed",
+    observation: "sentences",
+    reward: { take: 0.2 },
+  };
   const [{ turns }] = (await play(["take steel", "take steel"], gym)).episodes;
-  expect(turns.map(({ rewards }) => rewards)).toEqual([{ turn: -0.001, take: 0.2 }, { turn: -0.001, invalid: -0.1 }]);
+  expect(turns.map(({ rewards }) => rewards)).toEqual([
+    { turn: -0.001, take: 0.2 },
+    { turn: -0.001, invalid: -0.1 },
+  ]);
   expect(turns[1].messages[0].content).toMatch(/0 copper , 1 steel.*step 2 \/ 40 . Last result: taken/);
 });
 
 test("the parser never fails", () => {
-  expect(["  TAKE\tCopper.", "move", "please move up", "moveup"].map(parseCommand)).toEqual(["take copper", undefined, undefined, undefined]);
-  fc.assert(fc.property(fc.string({ unit: "binary" }), (text) => [...COMMANDS, undefined].includes(parseCommand(text))));
+  expect(["  TAKE\tCopper.", "move", "please move up", "moveup"].map(parseCommand)).toEqual([
+    "take copper",
+    undefined,
+    undefined,
+    undefined,
+  ]);
+  fc.assert(
+    fc.property(fc.string({ unit: "binary" }), (text) => [...COMMANDS, undefined].includes(parseCommand(text))),
+  );
 });
 
 test("the tiny model has a word for everything that it can see", () => {
-  const options = fc.record({ observation: fc.constantFrom("fields", "sentences"), clock: fc.constantFrom("left", "elapsed"), showResult: fc.boolean() });
+  const options = fc.record({
+    observation: fc.constantFrom("fields", "sentences"),
+    clock: fc.constantFrom("left", "elapsed"),
+    showResult: fc.boolean(),
+  });
   fc.assert(
-    fc.property(options, fc.array(fc.constantFrom(...COMMANDS, "take steel", undefined), { minLength: 39, maxLength: 39 }), (given, commands) => {
-      const room = optionsSchema.parse({ ...given, start: [0, 1] });
-      const [tokenizer, scene] = [wordTokenizer(vocabularyOf(vocabulary(room))), opening(room)];
-      const seen = [observe(scene, room), ...commands.map((command) => observe(scene, room, apply(scene, command, room).result))];
-      expect(seen.flatMap((text) => tokenizer.encode(text))).not.toContain(0);
-    }),
+    fc.property(
+      options,
+      fc.array(fc.constantFrom(...COMMANDS, "take steel", undefined), { minLength: 39, maxLength: 39 }),
+      (given, commands) => {
+        const room = optionsSchema.parse({ ...given, start: [0, 1] });
+        const [tokenizer, scene] = [wordTokenizer(vocabularyOf(vocabulary(room))), opening(room)];
+        const seen = [
+          observe(scene, room),
+          ...commands.map((command) => observe(scene, room, apply(scene, command, room).result)),
+        ];
+        expect(seen.flatMap((text) => tokenizer.encode(text))).not.toContain(0);
+      },
+    ),
   );
 });
 

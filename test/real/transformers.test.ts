@@ -16,7 +16,12 @@ const TEXTS = [
 ];
 const CHATS = [
   [{ role: "user", content: "Hello {{ there }}" }],
-  [{ role: "system", content: "Be brief." }, { role: "user", content: " 2+2?\n" }, { role: "assistant", content: "\n4" }, { role: "tool", content: "é" }],
+  [
+    { role: "system", content: "Be brief." },
+    { role: "user", content: " 2+2?\n" },
+    { role: "assistant", content: "\n4" },
+    { role: "tool", content: "é" },
+  ],
 ];
 // An empty cache: the first test downloads into it, and transformers then reads it offline.
 vi.stubEnv("HF_HOME", fresh());
@@ -53,9 +58,23 @@ describe(SMOL, () => {
 
   test("trains on the single-turn example, and peft and transformers load the result", async () => {
     const run = fresh();
-    await cliJson(["train", join(ROOT, "examples/largest.ts"), "--steps", "2", "--set", "eval.limit=4", "--set", "optimizer.lr=0.001", "--out", run]);
+    await cliJson([
+      "train",
+      join(ROOT, "examples/largest.ts"),
+      "--steps",
+      "2",
+      "--set",
+      "eval.limit=4",
+      "--set",
+      "optimizer.lr=0.001",
+      "--out",
+      run,
+    ]);
     const file = fileWith("text.txt", TEXTS[0]);
-    const [ours, base] = [await cliJson(["score", "--model", run, file]), await cliJson(["score", "--model", SMOL, file])];
+    const [ours, base] = [
+      await cliJson(["score", "--model", run, file]),
+      await cliJson(["score", "--model", SMOL, file]),
+    ];
     expect(() => expectSameScores(ours, base, 0.02)).toThrow();
     for (const format of ["peft", "hf"]) {
       const out = fresh();

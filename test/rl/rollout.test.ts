@@ -15,7 +15,8 @@ import { expectClose } from "../support/numeric.js";
 
 const MODEL = reference("qwen3");
 const talk = (play, tasks = [{}]) => defineGym({ name: "talk", tasks: { eval: tasks }, play });
-const played = async (gym, options = {}) => (await evaluate(gym, { model: MODEL, threads: 1, sampling: { maxTokens: 8 }, ...options })).episodes;
+const played = async (gym, options = {}) =>
+  (await evaluate(gym, { model: MODEL, threads: 1, sampling: { maxTokens: 8 }, ...options })).episodes;
 
 test("calls are answered in whole batches, whatever the timing", async () => {
   const chat = engineChat(await (await testEngine()).open(MODEL), { maxTokens: 4 });
@@ -26,8 +27,15 @@ test("calls are answered in whole batches, whatever the timing", async () => {
       return 0;
     });
     const counting = { reply: (requests, options) => batches.push(requests.length) && chat.reply(requests, options) };
-    const plays = grouped([1, 2, 3].map((turns) => ({ id: String(turns), task: { turns } })), 2, 1);
-    return { batches, episodes: await rollOut(plays, { gym, chat: counting, settings: settingsSchema.parse({}), split: "train" }) };
+    const plays = grouped(
+      [1, 2, 3].map((turns) => ({ id: String(turns), task: { turns } })),
+      2,
+      1,
+    );
+    return {
+      batches,
+      episodes: await rollOut(plays, { gym, chat: counting, settings: settingsSchema.parse({}), split: "train" }),
+    };
   };
   const prompt = await roll(() => 0);
   expect(prompt.batches).toEqual([6, 4, 2]);
@@ -35,7 +43,12 @@ test("calls are answered in whole batches, whatever the timing", async () => {
 });
 
 describe("a conversation", () => {
-  const chatty = world({ tasks: { eval: [{}] }, maxTurns: 3, start: () => ({ scene: 0, observation: "yes?" }), step: () => ({ reward: 1, observation: "no" }) });
+  const chatty = world({
+    tasks: { eval: [{}] },
+    maxTurns: 3,
+    start: () => ({ scene: 0, observation: "yes?" }),
+    step: () => ({ reward: 1, observation: "no" }),
+  });
 
   test("keeps its sampled ids, and is one row whose probabilities are those sampled", async () => {
     const weights = await (await testEngine()).open(MODEL);
@@ -50,7 +63,9 @@ describe("a conversation", () => {
       expect(more).toEqual([]);
       expectClose(await weights.score([row]), row.logprobs, 1e-5);
       const [first, second] = episode.turns;
-      expect(decode(second.sampled.prompt)).toBe(`${first.stop === "end" ? "" : "<|end|>"}\n<|start|>user\nno<|end|>\n<|start|>assistant\n`);
+      expect(decode(second.sampled.prompt)).toBe(
+        `${first.stop === "end" ? "" : "<|end|>"}\n<|start|>user\nno<|end|>\n<|start|>assistant\n`,
+      );
       expect(episode).toMatchObject({ stop: "cutoff", outcome: "scored" });
       expect(episode.next.slice(0, row.tokens.length)).toEqual(row.tokens);
     }
@@ -60,7 +75,10 @@ describe("a conversation", () => {
     const [episode] = await played(
       talk(async (_, policy) => {
         const messages = [{ role: "user", content: "yes?" }];
-        messages.push((await policy.act(messages, { choices: ["<think>no</think>yes"] })).message, { role: "user", content: "no" });
+        messages.push((await policy.act(messages, { choices: ["<think>no</think>yes"] })).message, {
+          role: "user",
+          content: "no",
+        });
         messages.push((await policy.act(messages)).message, { role: "user", content: "no" });
         messages[0].content = "changed";
         await policy.act(messages);
@@ -73,13 +91,18 @@ describe("a conversation", () => {
   });
 
   test("is finished, not bootstrapped, once it is graded", async () => {
-    const [episode] = await played(talk(async (_, policy) => policy.act("yes").then(() => ({ reward: 1, next: "no" }))));
+    const [episode] = await played(
+      talk(async (_, policy) => policy.act("yes").then(() => ({ reward: 1, next: "no" }))),
+    );
     expect([episode.stop, episode.next]).toEqual(["done", undefined]);
   });
 
   test("can be constrained to choices of which one begins another", async () => {
     const choices = ["yes", "yes no", "the answer"];
-    const episodes = await played(singleTurn({ tasks: { eval: ["?"] }, choices, reward: () => 0 }), { runs: 60, sampling: { temperature: 5, maxTokens: 1 } });
+    const episodes = await played(singleTurn({ tasks: { eval: ["?"] }, choices, reward: () => 0 }), {
+      runs: 60,
+      sampling: { temperature: 5, maxTokens: 1 },
+    });
     expect(new Set(episodes.map(({ turns }) => turns[0].reply))).toEqual(new Set(choices));
   });
 });
@@ -87,12 +110,24 @@ describe("a conversation", () => {
 describe("a prompt beyond the context", () => {
   test.each([600, 1e6])("of %d characters is reported, not cut", async (length) => {
     const [long, short] = await played(singleTurn({ tasks: { eval: ["x".repeat(length), "x"] }, reward: () => 1 }));
-    expect(long).toMatchObject({ outcome: "unscored", stop: "context", turns: [], cause: { message: expect.stringMatching(/context.* 512/) } });
+    expect(long).toMatchObject({
+      outcome: "unscored",
+      stop: "context",
+      turns: [],
+      cause: { message: expect.stringMatching(/context.* 512/) },
+    });
     expect(short.outcome).toBe("scored");
   });
 
   test("is a failure if the policy's own turns led there", async () => {
-    const [episode] = await played(world({ tasks: { eval: [{}] }, maxTurns: 99, start: () => ({ observation: "x" }), step: () => ({ reward: -1, observation: "x".repeat(200) }) }));
+    const [episode] = await played(
+      world({
+        tasks: { eval: [{}] },
+        maxTurns: 99,
+        start: () => ({ observation: "x" }),
+        step: () => ({ reward: -1, observation: "x".repeat(200) }),
+      }),
+    );
     expect(episode).toMatchObject({ outcome: "failure", stop: "context" });
   });
 });
@@ -102,7 +137,14 @@ describe("a broken reward", () => {
     for (;;);
   };
   test.each([
-    ["throws", function myReward() { throw new Error("no such answer"); }, /no such answer/, /myReward.*rollout\.test\.ts/],
+    [
+      "throws",
+      function myReward() {
+        throw new Error("no such answer");
+      },
+      /no such answer/,
+      /myReward.*rollout\.test\.ts/,
+    ],
     ["rejects", () => Promise.reject("plain text"), /plain text/, /gyms\.ts/],
     ["returns NaN", () => Number.NaN, /reward is NaN/, /gyms\.ts/],
     ["returns an infinite part", () => ({ reward: { brief: 1 / 0 } }), /reward brief is Infinity/, /gyms\.ts/],
@@ -114,11 +156,21 @@ describe("a broken reward", () => {
     ["loops for ever", spin, /more than 0.2 s/, /gyms\.ts/],
   ])("that %s leaves its episode unscored, with the stack in the run", async (_, broken, message, stack) => {
     const gym = opposites({ reward: (_reply, { id }) => (id === "train-up" ? broken() : 1) });
-    const { run, metrics, warnings } = await trained(gym, { steps: 1, batch: { tasks: 3, group: 2 }, rollout: { timeout: 0.2 }, episodes: { keep: 0 } });
+    const { run, metrics, warnings } = await trained(gym, {
+      steps: 1,
+      batch: { tasks: 3, group: 2 },
+      rollout: { timeout: 0.2 },
+      episodes: { keep: 0 },
+    });
     expect(metrics[0]).toMatchObject({ episodes: 6, unscored: 2, reward: 1 });
     expect(warnings[0]).toMatch(/2 of 6 episodes are unscored. Task train-up/);
     const kept = jsonLines(run, "episodes/step-000001.jsonl");
-    expect(kept).toMatchObject(range(2).map(() => ({ outcome: "unscored", cause: { message: expect.stringMatching(message), stack: expect.stringMatching(stack) } })));
+    expect(kept).toMatchObject(
+      range(2).map(() => ({
+        outcome: "unscored",
+        cause: { message: expect.stringMatching(message), stack: expect.stringMatching(stack) },
+      })),
+    );
   });
 
   test("stops the run past the set share, which can go on once it is mended", async () => {
@@ -132,7 +184,15 @@ describe("a broken reward", () => {
 
   test("that hangs has its signal aborted", async () => {
     let signal = new AbortController().signal;
-    await played(talk((_task, _policy, context) => new Promise(() => { ({ signal } = context); })), { rollout: { timeout: 0.1 } });
+    await played(
+      talk(
+        (_task, _policy, context) =>
+          new Promise(() => {
+            ({ signal } = context);
+          }),
+      ),
+      { rollout: { timeout: 0.1 } },
+    );
     expect(signal.aborted).toBe(true);
   });
 });
@@ -142,7 +202,9 @@ test("a stopped evaluation resumes with the episodes that are missing", async ()
   const gym = singleTurn({ tasks: { eval: ["a", "b", "c"] }, reward: (reply) => ++calls && reply.length });
   const options = { model: MODEL, runs: 2, sampling: { maxTokens: 5 }, rollout: { concurrency: 2 } };
   const [out, stop] = [fresh(), new AbortController()];
-  await expect(evaluate(gym, { ...options, out, signal: stop.signal, onEvent: ({ done }) => done === 2 && stop.abort() })).rejects.toThrow(/abort/);
+  await expect(
+    evaluate(gym, { ...options, out, signal: stop.signal, onEvent: ({ done }) => done === 2 && stop.abort() }),
+  ).rejects.toThrow(/abort/);
   const { result } = await resume(out, { gym });
   expect([calls, readdirSync(join(out, "episodes")).length]).toEqual([6, 3]);
   expect(result).toEqual((await evaluate(gym, options)).metrics);

@@ -2,7 +2,17 @@ import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { range } from "../../src/common/numbers.js";
-import { compare, defineGym, evaluate, InputError, loadModel, resume, singleTurn, train, world } from "../../src/index.js";
+import {
+  compare,
+  defineGym,
+  evaluate,
+  InputError,
+  loadModel,
+  resume,
+  singleTurn,
+  train,
+  world,
+} from "../../src/index.js";
 import { openModels } from "../../src/rl/models.js";
 import { settingsAt, settingsSchema } from "../../src/rl/settings.js";
 import { planStages, resolveSettings } from "../../src/rl/stages.js";
@@ -12,12 +22,18 @@ import { fileWith, fresh, json, reference } from "../support/files.js";
 import { checkpointOf, fingerprint, history, OPPOSITES, opposites, trained } from "../support/gyms.js";
 
 test.each(["reinforce", "ppo", "grpo"])("%s learns from random weights", async (algo) => {
-  const { run, metrics } = await trained(opposites(), { algo, steps: 40, batch: { tasks: 6, group: 16 }, loss: { entropy: 0.05 } });
+  const { run, metrics } = await trained(opposites(), {
+    algo,
+    steps: 40,
+    batch: { tasks: 6, group: 16 },
+    loss: { entropy: 0.05 },
+  });
   expect(metrics[0].success).toBeLessThan(0.3);
   expect(metrics.at(-1).success).toBeGreaterThan(0.9);
   expect(metrics.every(({ gap }) => gap !== null && gap < 1e-5)).toBe(true);
   const model = await loadModel(run);
-  for (const [word, opposite] of Object.entries(OPPOSITES)) expect((await model.sample(word, { temperature: 0 })).text).toBe(opposite);
+  for (const [word, opposite] of Object.entries(OPPOSITES))
+    expect((await model.sample(word, { temperature: 0 })).text).toBe(opposite);
   await model.dispose();
 });
 
@@ -37,10 +53,21 @@ test("PPO carries a late reward back to the turn that earned it", async () => {
 
 describe("a pretrained model", () => {
   const shortReplies = singleTurn({ tasks: { train: ["a", "b"], eval: ["c"] }, reward: (reply) => -reply.length });
-  const options = { model: reference("qwen3"), threads: 1, steps: 4, batch: { tasks: 2, group: 4 }, sampling: { maxTokens: 6, topK: 30, temperature: 0.8 }, optimizer: { lr: 0.01 } };
+  const options = {
+    model: reference("qwen3"),
+    threads: 1,
+    steps: 4,
+    batch: { tasks: 2, group: 4 },
+    sampling: { maxTokens: 6, topK: 30, temperature: 0.8 },
+    optimizer: { lr: 0.01 },
+  };
 
   test.each([
-    ["LoRA, PPO and a KL penalty", { algo: "ppo", loss: { kl: 0.1 } }, ["actor/adapter_model.safetensors", "critic/adapter_model.safetensors", "critic/value_head.safetensors"]],
+    [
+      "LoRA, PPO and a KL penalty",
+      { algo: "ppo", loss: { kl: 0.1 } },
+      ["actor/adapter_model.safetensors", "critic/adapter_model.safetensors", "critic/value_head.safetensors"],
+    ],
     ["all weights, GRPO and a KL penalty", { lora: { rank: 0 }, loss: { kl: 0.1 } }, ["actor/model.safetensors"]],
   ])("trains with %s, and a stopped run resumes to the same weights", async (_, more, files) => {
     const whole = await trained(shortReplies, { ...options, ...more });
@@ -48,10 +75,19 @@ describe("a pretrained model", () => {
     expect(whole.metrics[3].kl).toBeGreaterThan(1e-4);
     expect(Object.keys(fingerprint(whole.run, 4).files)).toEqual(expect.arrayContaining(files));
     const stop = new AbortController();
-    const half = await trained(shortReplies, { ...options, ...more, signal: stop.signal, onEvent: ({ type, step }) => type === "step" && step === 2 && stop.abort() });
+    const half = await trained(shortReplies, {
+      ...options,
+      ...more,
+      signal: stop.signal,
+      onEvent: ({ type, step }) => type === "step" && step === 2 && stop.abort(),
+    });
     expect(half).toMatchObject({ status: "stopped", step: 2 });
     await expect(resume(half.run)).rejects.toThrow(/resume\(run, { gym }\)/);
-    expect(await resume(half.run, { gym: shortReplies })).toMatchObject({ status: "done", step: 4, result: whole.result });
+    expect(await resume(half.run, { gym: shortReplies })).toMatchObject({
+      status: "done",
+      step: 4,
+      result: whole.result,
+    });
     expect(fingerprint(half.run, 4)).toEqual(fingerprint(whole.run, 4));
     expect(history(half.run)).toEqual(history(whole.run));
   });
@@ -73,7 +109,10 @@ describe("a run that cannot learn says so", () => {
   });
 
   test("when the policy has collapsed", async () => {
-    const { warnings } = await trained(opposites({ reward: (reply) => Number(reply === "no") }), { steps: 30, optimizer: { lr: 0.05 } });
+    const { warnings } = await trained(opposites({ reward: (reply) => Number(reply === "no") }), {
+      steps: 30,
+      optimizer: { lr: 0.05 },
+    });
     expect(warnings).toContainEqual(expect.stringMatching(/collapsed to one reply, "no".*loss\.entropy/));
   });
 
@@ -81,7 +120,14 @@ describe("a run that cannot learn says so", () => {
     const actor = await (await testEngine()).open(reference("llama"), { trainable: true });
     const { rows } = json(reference("llama", "expected.json"));
     const before = await actor.score(rows);
-    await expect(update({ rows, loss: { kind: "policy", low: 0.8, high: 1.2 } }, { actor }, settingsAt(settingsSchema.parse({}), 1, 1), 1)).rejects.toThrow(/disagree.*guard\.maxGap/);
+    await expect(
+      update(
+        { rows, loss: { kind: "policy", low: 0.8, high: 1.2 } },
+        { actor },
+        settingsAt(settingsSchema.parse({}), 1, 1),
+        1,
+      ),
+    ).rejects.toThrow(/disagree.*guard\.maxGap/);
     expect(await actor.score(rows)).toEqual(before);
   });
 
@@ -89,16 +135,23 @@ describe("a run that cannot learn says so", () => {
     let calls = 0;
     const out = fresh();
     const gym = opposites({ reward: () => (++calls > 131 ? 1e30 : 1) * (calls % 2) });
-    await expect(train(gym, { out, advantage: { normalize: false }, checkpoint: { every: 1 } })).rejects.toThrow(/not finite/);
+    await expect(train(gym, { out, advantage: { normalize: false }, checkpoint: { every: 1 } })).rejects.toThrow(
+      /not finite/,
+    );
     expect(json(out, "run.json")).toMatchObject({ status: "failed", step: 2 });
     expect(history(out).length).toBe(2);
   });
 
   test("when the engine lacks what it needs, before it starts", async () => {
     const engine = { capabilities: { allowedTokens: false, valueHead: false } };
-    for (const [given, message] of [[{ sampling: { topP: 0.9 } }, /truncated sampling/], [{ algo: "ppo" }, /no value head/]]) {
+    for (const [given, message] of [
+      [{ sampling: { topP: 0.9 } }, /truncated sampling/],
+      [{ algo: "ppo" }, /no value head/],
+    ]) {
       const settings = resolveSettings(opposites(), [given]);
-      await expect(openModels(engine, opposites(), settings, planStages(opposites(), settings), {})).rejects.toThrow(message);
+      await expect(openModels(engine, opposites(), settings, planStages(opposites(), settings), {})).rejects.toThrow(
+        message,
+      );
     }
   });
 });
@@ -112,12 +165,25 @@ describe("stages and settings", () => {
       await policy.act(prompt);
       return { reward: options.pay, metrics: { seen: state } };
     },
-    recipe: { ...opposites().recipe, steps: undefined, stages: [{ name: "first", steps: 1, gym: { pay: 5 } }, { name: "second", steps: 3, algo: "ppo", gym: { pay: 6 } }] },
+    recipe: {
+      ...opposites().recipe,
+      steps: undefined,
+      stages: [
+        { name: "first", steps: 1, gym: { pay: 5 } },
+        { name: "second", steps: 3, algo: "ppo", gym: { pay: 6 } },
+      ],
+    },
   });
 
   test("steps count across stages, and a total scales them", async () => {
-    const { metrics, of, warnings } = await trained(staged, { steps: 8, gym: { pay: 2 }, stages: { second: { gym: { pay: 7 } } } });
-    expect(metrics.map(({ step, stage, reward }) => [step, stage, reward])).toEqual(range(8, 1).map((step) => [step, ...(step <= 2 ? ["first", 5] : ["second", 7])]));
+    const { metrics, of, warnings } = await trained(staged, {
+      steps: 8,
+      gym: { pay: 2 },
+      stages: { second: { gym: { pay: 7 } } },
+    });
+    expect(metrics.map(({ step, stage, reward }) => [step, stage, reward])).toEqual(
+      range(8, 1).map((step) => [step, ...(step <= 2 ? ["first", 5] : ["second", 7])]),
+    );
     expect(metrics.map(({ seen }) => seen).slice(0, 4)).toEqual([0, 64, 128, 136]);
     expect(of("stage")[1]).toMatchObject({ from: 3, to: 8, overrides: { algo: "ppo", "gym.pay": 7 } });
     expect(warnings[0]).toMatch(/gym\.pay has no effect.*stages\.second\.gym\.pay/);
@@ -146,7 +212,8 @@ describe("stages and settings", () => {
 
   test("compare groups seeds, and names the settings that differ", async () => {
     const runs = [];
-    for (const given of [{ seed: 1 }, { seed: 2, checkpoint: { every: 1 } }, { gym: { pay: 4 } }]) runs.push((await trained(staged, given)).run);
+    for (const given of [{ seed: 1 }, { seed: 2, checkpoint: { every: 1 } }, { gym: { pay: 4 } }])
+      runs.push((await trained(staged, given)).run);
     expect(compare(runs).experiments).toMatchObject([
       { settings: { "gym.pay": 1 }, metric: "reward", mean: 1, deviation: 0, runs: [{ seed: 1 }, { seed: 2 }] },
       { settings: { "gym.pay": 4 }, mean: 4, deviation: null },
@@ -159,19 +226,32 @@ describe("evaluation tasks stay out of training", () => {
   const rows = range(30).map((i) => JSON.stringify({ prompt: "hot", n: i }));
 
   test("a task in both lists is refused", async () => {
-    await expect(train(opposites({ tasks: { train: [{ prompt: "up", n: 1 }], eval: [{ n: 1, prompt: "up" }] } }), { out: fresh() })).rejects.toThrow(/both for training and for evaluation/);
+    await expect(
+      train(opposites({ tasks: { train: [{ prompt: "up", n: 1 }], eval: [{ n: 1, prompt: "up" }] } }), {
+        out: fresh(),
+      }),
+    ).rejects.toThrow(/both for training and for evaluation/);
   });
 
   test("generated tasks avoid those held out", async () => {
-    const { of } = await trained(opposites({ tasks: { train: (random) => ({ prompt: "up", n: Math.floor(6 * random()) }), eval: 4 } }));
-    expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([4, 2, 6]);
+    const { of } = await trained(
+      opposites({ tasks: { train: (random) => ({ prompt: "up", n: Math.floor(6 * random()) }), eval: 4 } }),
+    );
+    expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([
+      4, 2, 6,
+    ]);
   });
 
   test("a data file gives up a tenth, which a later evaluation of the run takes too", async () => {
     const data = fileWith("tasks.jsonl", rows.join("\n"));
     const { run, of } = await trained(opposites(), { data, steps: 4 });
-    expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([3, 27, 30]);
-    for (const more of [{}, { data }]) expect(tasksIn([await evaluate(opposites(), { model: run, ...more })])).toEqual(tasksIn(of("eval")));
-    expect((await evaluate(opposites(), { model: run, data: fileWith("new.csv", "prompt\nup\nyes\n") })).episodes.length).toBe(2);
+    expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([
+      3, 27, 30,
+    ]);
+    for (const more of [{}, { data }])
+      expect(tasksIn([await evaluate(opposites(), { model: run, ...more })])).toEqual(tasksIn(of("eval")));
+    expect(
+      (await evaluate(opposites(), { model: run, data: fileWith("new.csv", "prompt\nup\nyes\n") })).episodes.length,
+    ).toBe(2);
   });
 });

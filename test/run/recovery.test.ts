@@ -9,7 +9,17 @@ import { fresh, json } from "../support/files.js";
 import { checkpointOf, fingerprint, history } from "../support/gyms.js";
 
 const STEPS = 40;
-const training = (out, every = 1) => ["train", "paperclip", ...QUICK, "--steps", String(STEPS), "--set", `checkpoint.every=${every}`, "--out", out];
+const training = (out, every = 1) => [
+  "train",
+  "paperclip",
+  ...QUICK,
+  "--steps",
+  String(STEPS),
+  "--set",
+  `checkpoint.every=${every}`,
+  "--out",
+  out,
+];
 const posix = process.platform !== "win32";
 const whole = fresh();
 beforeAll(() => cliJson(training(whole, 10)));
@@ -37,26 +47,35 @@ function copyOfWhole() {
   return run;
 }
 
-test.each([1, 7])("killed again and again, with a checkpoint every %d steps, a run ends as if left alone", async (every) => {
-  const [run, random] = [fresh(), createRandom(every)];
-  for (const step of [0, 2, 9, 16, 27]) {
-    const { child, done } = startCli(step === 0 ? training(run, every) : ["resume", run]);
-    await until(() => existsSync(join(run, "run.json")) && stepsLogged(run) >= step);
-    await sleep(15 * random());
-    child.kill("SIGKILL");
-    await done;
-  }
-  await cliJson(["resume", run]);
-  expectSameAsWhole(run);
-  expect(readdirSync(run).sort()).toEqual(["checkpoints", "episodes", "metrics.jsonl", "run.json"]);
-});
+test.each([1, 7])(
+  "killed again and again, with a checkpoint every %d steps, a run ends as if left alone",
+  async (every) => {
+    const [run, random] = [fresh(), createRandom(every)];
+    for (const step of [0, 2, 9, 16, 27]) {
+      const { child, done } = startCli(step === 0 ? training(run, every) : ["resume", run]);
+      await until(() => existsSync(join(run, "run.json")) && stepsLogged(run) >= step);
+      await sleep(15 * random());
+      child.kill("SIGKILL");
+      await done;
+    }
+    await cliJson(["resume", run]);
+    expectSameAsWhole(run);
+    expect(readdirSync(run).sort()).toEqual(["checkpoints", "episodes", "metrics.jsonl", "run.json"]);
+  },
+);
 
-test.runIf(posix).each([["SIGINT", 130], ["SIGTERM", 143]])("%s saves and prints the resume command; until then a second writer is refused", async (signal, status) => {
+test.runIf(posix).each([
+  ["SIGINT", 130],
+  ["SIGTERM", 143],
+])("%s saves and prints the resume command; until then a second writer is refused", async (signal, status) => {
   const run = fresh("my run");
   const { child, done } = startCli(training(run, 1000));
   await until(() => stepsLogged(run) >= 3);
   child.kill("SIGSTOP");
-  expect(await cli(["resume", run])).toMatchObject({ status: 2, stderr: expect.stringContaining(`in use by process ${child.pid}`) });
+  expect(await cli(["resume", run])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining(`in use by process ${child.pid}`),
+  });
   child.kill(signal);
   child.kill("SIGCONT");
   expect(await done).toMatchObject({ status, stderr: expect.stringContaining(`resume '${run}'`) });
@@ -73,7 +92,15 @@ test.runIf(posix)("a disk that takes no more gets one message, and loses nothing
   await done;
   const saved = readdirSync(join(run, "checkpoints"));
   // A limit on the size of a file fails a write half way, as a full disk does.
-  const { status, stderr } = await start("sh", ["-c", 'ulimit -f 60; exec "$@"', "sh", process.execPath, BIN, "resume", run]).done;
+  const { status, stderr } = await start("sh", [
+    "-c",
+    'ulimit -f 60; exec "$@"',
+    "sh",
+    process.execPath,
+    BIN,
+    "resume",
+    run,
+  ]).done;
   expect([status, /\n\s+at /.test(stderr)]).toEqual([1, false]);
   expect(stderr).toMatch(/error: Cannot write .*: the disk/);
   expect(readdirSync(join(run, "checkpoints"))).toEqual(saved);
@@ -82,7 +109,11 @@ test.runIf(posix)("a disk that takes no more gets one message, and loses nothing
 });
 
 describe("a damaged checkpoint", () => {
-  const flip = (file) => writeFileSync(file, readFileSync(file).map((byte, i, all) => (i === all.length - 9 ? byte ^ 1 : byte)));
+  const flip = (file) =>
+    writeFileSync(
+      file,
+      readFileSync(file).map((byte, i, all) => (i === all.length - 9 ? byte ^ 1 : byte)),
+    );
 
   test.each([
     ["one wrong bit", (run) => flip(checkpointOf(run, STEPS, "actor/model.safetensors"))],
@@ -92,8 +123,14 @@ describe("a damaged checkpoint", () => {
   ])("with %s is never used, and is made again from the one before", async (_, damage) => {
     const run = copyOfWhole();
     damage(run);
-    expect(await cli(["eval", "paperclip", "--model", run])).toMatchObject({ status: 1, stderr: expect.stringMatching(/step-000040 is damaged/) });
-    expect(await cli(["resume", run])).toMatchObject({ status: 0, stderr: expect.stringMatching(/is damaged.*goes on from step 30/) });
+    expect(await cli(["eval", "paperclip", "--model", run])).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/step-000040 is damaged/),
+    });
+    expect(await cli(["resume", run])).toMatchObject({
+      status: 0,
+      stderr: expect.stringMatching(/is damaged.*goes on from step 30/),
+    });
     expect(existsSync(`${checkpointOf(run, STEPS)}.damaged`)).toBe(true);
     expectSameAsWhole(run);
   });
@@ -104,14 +141,20 @@ describe("a damaged checkpoint", () => {
   ])("with all %s, the run does not start again by itself", async (word, damage) => {
     const run = copyOfWhole();
     damage(run);
-    expect(await cli(["resume", run])).toMatchObject({ status: 1, stderr: expect.stringMatching(new RegExp(`is ${word}.*no whole checkpoint`)) });
+    expect(await cli(["resume", run])).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(new RegExp(`is ${word}.*no whole checkpoint`)),
+    });
     expect(history(run)).toEqual(history(whole));
   });
 });
 
 test("a folder that holds something is refused, and a finished run is left as it is", async () => {
   const run = copyOfWhole();
-  expect(await cli(training(run))).toMatchObject({ status: 2, stderr: expect.stringMatching(/already holds something/) });
+  expect(await cli(training(run))).toMatchObject({
+    status: 2,
+    stderr: expect.stringMatching(/already holds something/),
+  });
   expect(await cliJson(["resume", run])).toMatchObject({ status: "done", step: STEPS });
   expect(readFileSync(join(run, "metrics.jsonl"))).toEqual(readFileSync(join(whole, "metrics.jsonl")));
 });

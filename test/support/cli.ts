@@ -14,7 +14,9 @@ export function start(command, args, { input = "", env, ...options } = {}) {
     });
   }
   child.stdin.on("error", () => undefined).end(input);
-  const done = new Promise((resolve, reject) => child.on("error", reject).on("close", (status) => resolve({ status, ...printed })));
+  const done = new Promise((resolve, reject) =>
+    child.on("error", reject).on("close", (status) => resolve({ status, ...printed })),
+  );
   return { child, done };
 }
 
@@ -27,7 +29,8 @@ export async function succeed(command, args, options) {
   return stdout;
 }
 
-export const cliJson = async (args, options) => JSON.parse(await succeed(process.execPath, [BIN, ...args, "--json"], options));
+export const cliJson = async (args, options) =>
+  JSON.parse(await succeed(process.execPath, [BIN, ...args, "--json"], options));
 
 /** A Paperclip whose steps take a few milliseconds. */
 export const QUICK = ["--threads", "1", "--set", "batch.tasks=4", "--set", "gym.steps=15", "--set", "tiny.width=12"];

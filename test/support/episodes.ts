@@ -11,5 +11,16 @@ export function turn(reward, sampled = {}) {
 }
 
 export function episode(turns, more = {}) {
-  return { format: 1, task: "t", split: "train", group: 0, turns, rewards: {}, outcome: "scored", stop: "done", metrics: {}, ...more };
+  return {
+    format: 1,
+    task: "t",
+    split: "train",
+    group: 0,
+    turns,
+    rewards: {},
+    outcome: "scored",
+    stop: "done",
+    metrics: {},
+    ...more,
+  };
 }

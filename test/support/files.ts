@@ -27,11 +27,18 @@ export function fileWith(name, contents) {
 }
 
 export const json = (...path) => JSON.parse(readFileSync(join(...path), "utf8"));
-export const jsonLines = (...path) => readFileSync(join(...path), "utf8").trim().split("\n").map((line) => JSON.parse(line));
+export const jsonLines = (...path) =>
+  readFileSync(join(...path), "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 
 /** Of a float32 file: { name: { shape, values } }. */
 export function tensorsIn(file) {
   const bytes = readFileSync(file);
-  const entries = [...listTensors(file)].map(([name, { shape, start, end }]) => [name, { shape, values: new Float32Array(Uint8Array.from(bytes.subarray(start, end)).buffer) }]);
+  const entries = [...listTensors(file)].map(([name, { shape, start, end }]) => [
+    name,
+    { shape, values: new Float32Array(Uint8Array.from(bytes.subarray(start, end)).buffer) },
+  ]);
   return Object.fromEntries(entries);
 }

@@ -7,13 +7,25 @@ export const OPPOSITES = { hot: "cold", up: "down", yes: "no" };
 
 /** Small enough for the tiny model to learn in a second. */
 export function opposites(changes = {}) {
-  const tasks = (split) => Object.keys(OPPOSITES).map((word) => ({ id: `${split}-${word}`, prompt: split === "eval" ? `so ${word}` : word, word }));
+  const tasks = (split) =>
+    Object.keys(OPPOSITES).map((word) => ({
+      id: `${split}-${word}`,
+      prompt: split === "eval" ? `so ${word}` : word,
+      word,
+    }));
   return singleTurn({
     name: "opposites",
     tasks: { train: tasks("train"), eval: tasks("eval") },
     vocabulary: () => ["so", ...Object.entries(OPPOSITES).flat()],
     reward: (reply, { word }) => reply === OPPOSITES[word],
-    recipe: { model: "tiny", tiny: { layers: 1, width: 16, heads: 2, mlp: 16 }, steps: 3, threads: 1, sampling: { maxTokens: 1 }, optimizer: { lr: 0.01 } },
+    recipe: {
+      model: "tiny",
+      tiny: { layers: 1, width: 16, heads: 2, mlp: 16 },
+      steps: 3,
+      threads: 1,
+      sampling: { maxTokens: 1 },
+      optimizer: { lr: 0.01 },
+    },
     ...changes,
   });
 }
@@ -27,10 +39,16 @@ export async function trained(gym, options = {}) {
   };
   const result = await train(gym, { out: fresh(), ...options, onEvent });
   const of = (type) => events.filter((event) => event.type === type);
-  return { ...result, of, warnings: of("warning").map(({ message }) => message), metrics: jsonLines(result.run, "metrics.jsonl") };
+  return {
+    ...result,
+    of,
+    warnings: of("warning").map(({ message }) => message),
+    metrics: jsonLines(result.run, "metrics.jsonl"),
+  };
 }
 
-export const checkpointOf = (run, step, ...names) => join(run, "checkpoints", `step-${String(step).padStart(6, "0")}`, ...names);
+export const checkpointOf = (run, step, ...names) =>
+  join(run, "checkpoints", `step-${String(step).padStart(6, "0")}`, ...names);
 
 /** The hash of each file of a checkpoint, and the state beside them. */
 export function fingerprint(run, step) {

@@ -20,11 +20,14 @@ export async function takeGradients(weights) {
   await weights.step({ lr: 0, beta1: 0, maxGradNorm: 0 });
   const folder = fresh();
   await weights.save(folder);
-  const moments = Object.entries(tensorsIn(join(folder, "optimizer.safetensors"))).filter(([name]) => name.startsWith("m."));
+  const moments = Object.entries(tensorsIn(join(folder, "optimizer.safetensors"))).filter(([name]) =>
+    name.startsWith("m."),
+  );
   return Object.fromEntries(moments.map(([name, { values }]) => [name.slice(2), values]));
 }
 
 export function expectSameGradients(actual, expected, tolerance = 1e-4) {
   expect(Object.keys(expected).length).toBeGreaterThan(0);
-  for (const [name, values] of Object.entries(expected)) expectClose(actual[name], values.values instanceof Float32Array ? values.values : values, tolerance, name, 1e-3);
+  for (const [name, values] of Object.entries(expected))
+    expectClose(actual[name], values.values instanceof Float32Array ? values.values : values, tolerance, name, 1e-3);
 }

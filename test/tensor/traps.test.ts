@@ -8,7 +8,17 @@ import { causalAttention } from "../../src/tensor/ops/attention.js";
 import { add, mul, scale } from "../../src/tensor/ops/elementwise.js";
 import { matmul } from "../../src/tensor/ops/matmul.js";
 import { rmsNorm } from "../../src/tensor/ops/norm.js";
-import { broadcast, concat, gather, part, permute, reshape, scatter, sumAll, writeRows } from "../../src/tensor/ops/shape.js";
+import {
+  broadcast,
+  concat,
+  gather,
+  part,
+  permute,
+  reshape,
+  scatter,
+  sumAll,
+  writeRows,
+} from "../../src/tensor/ops/shape.js";
 import { MASKED, softmax, softmaxStats } from "../../src/tensor/ops/softmax.js";
 import { constant, ShapeError } from "../../src/tensor/tensor.js";
 import { fresh } from "../support/files.js";
@@ -17,7 +27,8 @@ import { expectClose, KERNELS } from "../support/numeric.js";
 describe.each(KERNELS)("%s", async (kernels) => {
   const device = await openDevice({ kernels, memoryLimit: 200e6 });
   afterAll(() => device.dispose());
-  const filled = (value, ...shape) => constant(device, new Float32Array(shape.reduce((a, b) => a * b)).fill(value), shape);
+  const filled = (value, ...shape) =>
+    constant(device, new Float32Array(shape.reduce((a, b) => a * b)).fill(value), shape);
   const run = async (...outputs) => (await device.run(outputs)).map((values) => [...values]);
 
   test("the gradient of softmax is right when its result could be overwritten", async () => {
@@ -40,17 +51,27 @@ describe.each(KERNELS)("%s", async (kernels) => {
     const input = constant(device, [1, 2]);
     const middle = scale(input, 2);
     const view = reshape(scale(middle, 5), [2, 1]);
-    expect(await run(input, middle, view, scale(scale(view, 3), 2))).toEqual([[1, 2], [2, 4], [10, 20], [60, 120]]);
+    expect(await run(input, middle, view, scale(scale(view, 3), 2))).toEqual([
+      [1, 2],
+      [2, 4],
+      [10, 20],
+      [60, 120],
+    ]);
   });
 
   test("computes that overlap are queued, on the threads of the pool too", async () => {
-    const results = await Promise.all(range(4).map((i) => run(sumAll(matmul(filled(i, 1024, 1024), filled(2 ** -20, 1024, 1024))))));
+    const results = await Promise.all(
+      range(4).map((i) => run(sumAll(matmul(filled(i, 1024, 1024), filled(2 ** -20, 1024, 1024))))),
+    );
     expect(results).toEqual([[[0]], [[1024]], [[2048]], [[3072]]]);
   });
 
   test("the attention kernel fits the stack of an asynchronous call", async () => {
     const x = filled(1, 1024, 1, 256);
-    expectClose((await run(sumAll(causalAttention(device, [{ queries: 1024, keys: range(1024) }], 1024)(x, x, x))))[0], [1024 * 256]);
+    expectClose(
+      (await run(sumAll(causalAttention(device, [{ queries: 1024, keys: range(1024) }], 1024)(x, x, x))))[0],
+      [1024 * 256],
+    );
   });
 
   test("a very unlikely token and a fully masked row stay finite", async () => {
@@ -91,11 +112,16 @@ describe.each(KERNELS)("%s", async (kernels) => {
     ["a repeated axis", () => permute(filled(1, 2, 2), [0, 0])],
     ["a write to a constant", () => writeRows(filled(1, 2, 2), [0], filled(1, 1, 2))],
     ["a negative epsilon", () => rmsNorm(filled(1, 2), filled(1, 2), -1)],
-    ["a key past the end", () => causalAttention(device, [{ queries: 1, keys: [1] }], 1)(...range(3).map(() => filled(1, 1, 1, 2)))],
+    [
+      "a key past the end",
+      () => causalAttention(device, [{ queries: 1, keys: [1] }], 1)(...range(3).map(() => filled(1, 1, 1, 2))),
+    ],
   ])("%s is refused before it reaches ggml", (_, build) => expect(build).toThrow(ShapeError));
 
   test("work that does not fit is refused, and the device goes on", async () => {
-    expect(() => device.store(new Map([["x", [2 ** 15, 2 ** 15]]]), { purpose: "a test" })).toThrow(/Not enough memory for a test: it needs 4.3 GB/);
+    expect(() => device.store(new Map([["x", [2 ** 15, 2 ** 15]]]), { purpose: "a test" })).toThrow(
+      /Not enough memory for a test: it needs 4.3 GB/,
+    );
     await expect(run(sumAll(broadcast(filled(1, 1), [2 ** 15, 2 ** 15])))).rejects.toThrow(MemoryError);
     expect(await run(filled(1, 1))).toEqual([[1]]);
   });
@@ -112,7 +138,9 @@ test("without a compiler the stock ops run, and the device says why", async () =
   vi.stubEnv("CC", fresh("no-compiler"));
   const device = await openDevice();
   expect(device.kernelProblem).toMatch(/no C compiler/);
-  expect([...(await device.run([matmul(constant(device, [2], [1, 1]), constant(device, [3], [1, 1]))]))[0]]).toEqual([6]);
+  expect([...(await device.run([matmul(constant(device, [2], [1, 1]), constant(device, [3], [1, 1]))]))[0]]).toEqual([
+    6,
+  ]);
   await expect(openDevice({ kernels: "tuned" })).rejects.toThrow(/no tuned kernels/);
   await device.dispose();
   vi.unstubAllEnvs();

@@ -33,7 +33,10 @@ export function createCache(place: Workplace): Cache {
   let held: { store: Store; tree: PrefixTree; capacity: number } | undefined;
 
   const cache: Cache = {
-    budget: () => Math.floor(Math.min(MAX_SLOTS, MAX_CACHE_BYTES / slotBytes, (device.memoryLeft() / slotBytes + (held?.capacity ?? 0)) / 2)),
+    budget: () =>
+      Math.floor(
+        Math.min(MAX_SLOTS, MAX_CACHE_BYTES / slotBytes, (device.memoryLeft() / slotBytes + (held?.capacity ?? 0)) / 2),
+      ),
     reserve(tokens) {
       if (held && held.tree.size + tokens <= held.capacity) return;
       // Spare slots let later turns find their history. The system only backs those that are written.
@@ -44,7 +47,9 @@ export function createCache(place: Workplace): Cache {
         held = { store, tree: createPrefixTree(config.vocabulary), capacity };
       } catch (error) {
         if (!(error instanceof MemoryError)) throw error;
-        throw new MemoryError(`${error.message} Lower sampling.maxTokens, shorten the prompt, or raise the setting memory.`);
+        throw new MemoryError(
+          `${error.message} Lower sampling.maxTokens, shorten the prompt, or raise the setting memory.`,
+        );
       }
     },
     async advance(sequences, use) {

@@ -26,7 +26,11 @@ function survivors(weights: Float64Array, topK: number, topP: number): number[] 
 }
 
 /** At temperature 0 the likeliest token is drawn, and its log-probability is that at temperature 1. */
-export function distribution(logits: Float32Array, constraint: number[] | undefined, options: SampleOptions): Distribution {
+export function distribution(
+  logits: Float32Array,
+  constraint: number[] | undefined,
+  options: SampleOptions,
+): Distribution {
   const { temperature = 1, topK = 0, topP = 1 } = options;
   const greedy = temperature === 0;
   let allowed = constraint ?? null;
@@ -40,7 +44,10 @@ export function distribution(logits: Float32Array, constraint: number[] | undefi
     weights[i] = Math.exp((scores[i] - top) * factor);
     mass += weights[i];
   }
-  if (!(mass >= 1)) throw new RollcraftError("The model's output is not finite: its weights are damaged, or training diverged. Try a lower optimizer.lr.");
+  if (!(mass >= 1))
+    throw new RollcraftError(
+      "The model's output is not finite: its weights are damaged, or training diverged. Try a lower optimizer.lr.",
+    );
 
   if (!greedy && ((topK > 0 && topK < weights.length) || topP < 1)) {
     const [places, all, ids] = [survivors(weights, topK, topP), weights, allowed ?? range(weights.length)];

@@ -33,7 +33,9 @@ export async function createLocalEngine(options: LocalEngineOptions = {}): Promi
         } catch (error) {
           model.release();
           if (!(error instanceof MemoryError)) throw error;
-          throw new MemoryError(`${error.message} Train a LoRA adapter of lower rank (lora.rank), or raise the setting memory.`);
+          throw new MemoryError(
+            `${error.message} Train a LoRA adapter of lower rank (lora.rank), or raise the setting memory.`,
+          );
         }
       }),
     async dispose() {

@@ -31,7 +31,11 @@ function restricted(logits: Tensor, predictions: readonly Prediction<Row>[]): Te
   if (places.length === 0) return logits;
   const ones = constant(logits.target, new Float32Array(places.length).fill(1), [places.length, 1]);
   const listed = reshape(scatter(ones, places, rows * vocabulary), logits.shape);
-  const open = constant(logits.target, predictions.map(({ allowed }) => (allowed ? 0 : 1)), [rows, 1]);
+  const open = constant(
+    logits.target,
+    predictions.map(({ allowed }) => (allowed ? 0 : 1)),
+    [rows, 1],
+  );
   return add(logits, scale(clamp(add(listed, open), 0, 1), -MASKED, MASKED));
 }
 
@@ -51,10 +55,18 @@ function headChunk<R extends Row>(decoder: Decoder, states: Tensor, predictions:
     targets,
     policy() {
       const factors = predictions.map(({ temperature }) => 1 / temperature);
-      const tempered = factors.every((factor) => factor === 1) ? states : mul(states, constant(states.target, factors, [factors.length, 1]));
+      const tempered = factors.every((factor) => factor === 1)
+        ? states
+        : mul(states, constant(states.target, factors, [factors.length, 1]));
       const logits = restricted(logitsOf(decoder, tempered), predictions);
       const stats = softmaxStats(logits);
-      return { logprobs: sub(take(logits, places), take(stats, rows)), entropy: take(stats, rows.map((i) => predictions.length + i)) };
+      return {
+        logprobs: sub(take(logits, places), take(stats, rows)),
+        entropy: take(
+          stats,
+          rows.map((i) => predictions.length + i),
+        ),
+      };
     },
     values() {
       if (!decoder.valueHead) throw new InputError("These weights have no value head. Open them with valueHead: true.");
@@ -64,8 +76,14 @@ function headChunk<R extends Row>(decoder: Decoder, states: Tensor, predictions:
 }
 
 /** Nodes run in the order of their making, so use up each chunk before asking the next for anything. */
-export function headChunks<R extends Row>(decoder: Decoder, states: Tensor, predictions: Prediction<R>[]): HeadChunk<R>[] {
+export function headChunks<R extends Row>(
+  decoder: Decoder,
+  states: Tensor,
+  predictions: Prediction<R>[],
+): HeadChunk<R>[] {
   const { width } = decoder.config;
   const size = logitRows(decoder.config);
-  return chunked(predictions, size).map((some, i) => headChunk(decoder, watch(part(states, i * size * width, [some.length, width])), some));
+  return chunked(predictions, size).map((some, i) =>
+    headChunk(decoder, watch(part(states, i * size * width, [some.length, width])), some),
+  );
 }

@@ -57,8 +57,15 @@ function tokenLosses(chunk: HeadChunk<TrainingRow>, column: Columns, loss: Loss,
 }
 
 /** Each target's loss and weight. */
-export function buildLoss(chunk: HeadChunk<TrainingRow>, loss: Loss): { losses: Tensor; weights: Tensor; probes: Probe[] } {
-  const column: Columns = (name) => constant(chunk.states.target, chunk.targets.map(({ placed, nth }) => (placed.row[name] as number[])[nth]));
+export function buildLoss(
+  chunk: HeadChunk<TrainingRow>,
+  loss: Loss,
+): { losses: Tensor; weights: Tensor; probes: Probe[] } {
+  const column: Columns = (name) =>
+    constant(
+      chunk.states.target,
+      chunk.targets.map(({ placed, nth }) => (placed.row[name] as number[])[nth]),
+    );
   const probes: Probe[] = [];
   const [losses, weights] = [tokenLosses(chunk, column, loss, probes), column("weights")];
   return { losses, weights, probes: [{ name: "loss", tensor: mul(losses, weights) }, ...probes] };

@@ -4,10 +4,17 @@ import { join } from "node:path";
 import { InputError, MemoryError } from "../../common/errors.js";
 import { type ModelConfig, weightShapes } from "../../model/config.js";
 import { type Decoder, valueHeadShapes } from "../../model/decoder.js";
-import { readWeights } from "../../model/folder.js";
 import type { DownloadProgress } from "../../model/download.js";
+import { readWeights } from "../../model/folder.js";
 import { type Located, locateModel } from "../../model/locate.js";
-import { type Adapter, adapterShapes, adapterTensors, initialiseAdapter, newAdapter, readAdapter } from "../../model/lora.js";
+import {
+  type Adapter,
+  adapterShapes,
+  adapterTensors,
+  initialiseAdapter,
+  newAdapter,
+  readAdapter,
+} from "../../model/lora.js";
 import { readInto } from "../../model/safetensors.js";
 import { randomise, tinyConfig } from "../../model/tiny.js";
 import type { Device } from "../../tensor/device.js";
@@ -36,7 +43,10 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
   const frozen = new Map<string, { store: Store; users: number }>();
 
   function share({ identity, config }: Located, cleanups: (() => void)[]): Store {
-    const entry = frozen.get(identity) ?? { store: device.store(weightShapes(config), { purpose: "the weights" }), users: 0 };
+    const entry = frozen.get(identity) ?? {
+      store: device.store(weightShapes(config), { purpose: "the weights" }),
+      users: 0,
+    };
     frozen.set(identity, entry);
     entry.users++;
     cleanups.push(() => {
@@ -47,7 +57,11 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
     return entry.store;
   }
 
-  async function assemble(model: string | RandomModel, options: OpenOptions, cleanups: (() => void)[]): Promise<Omit<OpenModel, "release">> {
+  async function assemble(
+    model: string | RandomModel,
+    options: OpenOptions,
+    cleanups: (() => void)[],
+  ): Promise<Omit<OpenModel, "release">> {
     const { trainable = false, lora, seed = 0, signal } = options;
     const trained: Store[] = [];
     function own(shapes: ReturnType<typeof weightShapes>, purpose: string): Store {
@@ -71,12 +85,20 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
       const config = tinyConfig(model, vocabulary.length, tokenizer.endTokens);
       const base = own(weightShapes(config), "the weights");
       randomise(base, seed);
-      return { decoder: { config, base, valueHead: valueHeadFor(config) }, tokenizer, ownTokenizer: false, source: undefined, trained };
+      return {
+        decoder: { config, base, valueHead: valueHeadFor(config) },
+        tokenizer,
+        ownTokenizer: false,
+        source: undefined,
+        trained,
+      };
     }
 
     const located = await locateModel(model, { signal, onDownload });
     const { config, folder, adapterFolder } = located;
-    const shape = adapterFolder ? readAdapter(adapterFolder, config) : lora && newAdapter(config, lora.rank, lora.alpha ?? 2 * lora.rank, lora.targets);
+    const shape = adapterFolder
+      ? readAdapter(adapterFolder, config)
+      : lora && newAdapter(config, lora.rank, lora.alpha ?? 2 * lora.rank, lora.targets);
     if (adapterFolder && trainable && !lora) {
       throw new InputError(`${model} is a LoRA adapter. To train all weights, first export it in the format hf.`);
     }
@@ -97,7 +119,14 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
       if (adapterFolder) readInto(decoder.lora.store, adapterTensors(adapterFolder), adapterFolder);
       else initialiseAdapter(decoder.lora.store, seed);
     }
-    return { decoder, tokenizer, ownTokenizer, source: located.source, adapter: shape && { shape, base: located.base }, trained };
+    return {
+      decoder,
+      tokenizer,
+      ownTokenizer,
+      source: located.source,
+      adapter: shape && { shape, base: located.base },
+      trained,
+    };
   }
 
   return async (model, options) => {
@@ -109,7 +138,8 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
       return { ...(await assemble(model, options, cleanups)), release };
     } catch (error) {
       release();
-      if (error instanceof MemoryError) throw new MemoryError(`${error.message} Choose a smaller model, or raise the setting memory.`);
+      if (error instanceof MemoryError)
+        throw new MemoryError(`${error.message} Choose a smaller model, or raise the setting memory.`);
       throw error;
     }
   };

@@ -21,7 +21,9 @@ function commonLength(a: Placed, b: Placed): number {
 
 /** In dictionary order, a row shares with its neighbour all that it shares with any row before it. */
 export function arrange<R extends Row>(rows: readonly R[]): Placed<R>[] {
-  const placed = rows.map((row, index) => ({ row, index, length: row.targets.at(-1) ?? 0, shared: 0 })).filter(({ length }) => length > 0);
+  const placed = rows
+    .map((row, index) => ({ row, index, length: row.targets.at(-1) ?? 0, shared: 0 }))
+    .filter(({ length }) => length > 0);
   placed.sort((a, b) => {
     const at = commonLength(a, b);
     return at < a.length && at < b.length ? a.row.tokens[at] - b.row.tokens[at] : a.length - b.length;

@@ -35,7 +35,11 @@ export function batchTokens(place: Workplace): number {
 }
 
 /** Runs each micro-batch. One that does not fit is tried `frugal`, and then halved, down to a single row. */
-async function inMicroBatches<R extends Row>(place: Workplace, rows: readonly R[], run: (some: Placed<R>[], frugal: boolean) => Promise<void>): Promise<void> {
+async function inMicroBatches<R extends Row>(
+  place: Workplace,
+  rows: readonly R[],
+  run: (some: Placed<R>[], frugal: boolean) => Promise<void>,
+): Promise<void> {
   async function attempt(some: Placed<R>[], frugal: boolean): Promise<void> {
     try {
       await run(some, frugal);
@@ -43,7 +47,9 @@ async function inMicroBatches<R extends Row>(place: Workplace, rows: readonly R[
       if (!(error instanceof MemoryError)) throw error;
       if (!frugal) return attempt(some, true);
       if (some.length === 1) {
-        throw new MemoryError(`A sequence of ${some[0].row.tokens.length} tokens does not fit. ${error.message} Shorten it, choose a smaller model, or raise the setting memory.`);
+        throw new MemoryError(
+          `A sequence of ${some[0].row.tokens.length} tokens does not fit. ${error.message} Shorten it, choose a smaller model, or raise the setting memory.`,
+        );
       }
       await attempt(some.slice(0, some.length >> 1), true);
       await attempt(some.slice(some.length >> 1), true);
@@ -52,14 +58,26 @@ async function inMicroBatches<R extends Row>(place: Workplace, rows: readonly R[
   for (const some of microBatches(arrange(rows), batchTokens(place))) await attempt(some, false);
 }
 
-export async function scoreRows(place: Workplace, rows: readonly Row[], want: "logprobs" | "values"): Promise<number[][]> {
+export async function scoreRows(
+  place: Workplace,
+  rows: readonly Row[],
+  want: "logprobs" | "values",
+): Promise<number[][]> {
   const { device, decoder } = place;
   const scores = rows.map(({ targets }) => targets.map(() => 0));
   await inMicroBatches(place, rows, async (some) => {
     const { batch, predictions } = pack(some);
-    const states = forward(planPass(decoder, batch, predictions.map(({ at }) => at)));
+    const states = forward(
+      planPass(
+        decoder,
+        batch,
+        predictions.map(({ at }) => at),
+      ),
+    );
     const chunks = headChunks(decoder, states, predictions);
-    const results = await device.run(chunks.map((chunk) => (want === "values" ? chunk.values() : chunk.policy().logprobs)));
+    const results = await device.run(
+      chunks.map((chunk) => (want === "values" ? chunk.values() : chunk.policy().logprobs)),
+    );
     chunks.forEach(({ targets }, c) => {
       for (let i = 0; i < targets.length; i++) scores[targets[i].placed.index][targets[i].nth] = results[c][i];
     });
@@ -67,14 +85,26 @@ export async function scoreRows(place: Workplace, rows: readonly Row[], want: "l
   return scores;
 }
 
-export async function accumulateRows(place: Workplace, adam: AdamW, rows: readonly TrainingRow[], loss: Loss): Promise<LossStats> {
+export async function accumulateRows(
+  place: Workplace,
+  adam: AdamW,
+  rows: readonly TrainingRow[],
+  loss: Loss,
+): Promise<LossStats> {
   const { device, decoder } = place;
   const targets = sum(rows.map((row) => row.targets.length));
   const stats: LossStats = { loss: 0 };
   await inMicroBatches(place, rows, async (some, frugal) => {
     const { batch, predictions } = pack(some);
     const held = frugal ? 0 : Math.floor(activationRoom(place) / batch.tokens.length);
-    const traced = trace(planPass(decoder, batch, predictions.map(({ at }) => at)), decoder.config.layers - held);
+    const traced = trace(
+      planPass(
+        decoder,
+        batch,
+        predictions.map(({ at }) => at),
+      ),
+      decoder.config.layers - held,
+    );
     const effects: Tensor[] = [];
     const probes: Probe[] = [];
     const collect = (found: Gradients) => effects.push(...adam.accumulate(found));
@@ -86,7 +116,10 @@ export async function accumulateRows(place: Workplace, adam: AdamW, rows: readon
       return found.get(chunk.states) as Tensor;
     });
     traced.backward(concat(stateGradients), collect);
-    const results = await device.run(probes.map(({ tensor }) => tensor), effects);
+    const results = await device.run(
+      probes.map(({ tensor }) => tensor),
+      effects,
+    );
     probes.forEach(({ name, map }, i) => {
       stats[name] = (stats[name] ?? 0) + sum(map ? results[i].map(map) : results[i]) / (name === "loss" ? 1 : targets);
     });

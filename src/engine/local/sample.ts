@@ -51,15 +51,17 @@ export async function sampleAll(
   requests: readonly SampleRequest[],
   options: SampleOptions,
 ): Promise<Sample[]> {
-  const drafts = requests.map(({ prompt, seed, maxTokens, choices }): Draft => ({
-    tokens: prompt.slice(),
-    path: [],
-    random: createRandom(seed),
-    limit: Math.min(maxTokens, model.context - prompt.length),
-    choices,
-    sample: { tokens: [], logprobs: [], stop: "length" },
-    done: false,
-  }));
+  const drafts = requests.map(
+    ({ prompt, seed, maxTokens, choices }): Draft => ({
+      tokens: prompt.slice(),
+      path: [],
+      random: createRandom(seed),
+      limit: Math.min(maxTokens, model.context - prompt.length),
+      choices,
+      sample: { tokens: [], logprobs: [], stop: "length" },
+      done: false,
+    }),
+  );
   for (const wave of waves(drafts, cache.budget())) {
     cache.reserve(wave.tokens);
     for (let live = wave.drafts; live.length > 0; live = live.filter(({ done }) => !done)) {
@@ -67,7 +69,9 @@ export async function sampleAll(
       await cache.advance(live, (equal, logits) => {
         let free: Distribution | undefined;
         for (const draft of equal) {
-          const next = draft.choices && [...new Set(draft.choices.map((choice) => choice[draft.sample.tokens.length]))].sort((a, b) => a - b);
+          const next =
+            draft.choices &&
+            [...new Set(draft.choices.map((choice) => choice[draft.sample.tokens.length]))].sort((a, b) => a - b);
           if (!next) free ??= distribution(logits, undefined, options);
           extend(draft, next ? distribution(logits, next, options) : (free as Distribution), model.endTokens);
         }

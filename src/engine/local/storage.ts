@@ -18,7 +18,10 @@ import type { OpenModel } from "./open.js";
 
 export const VALUE_HEAD = "value_head.safetensors";
 const [MOMENTS, OPTIMISER] = ["optimizer.safetensors", "optimizer.json"];
-const optimiserSchema = z.object({ format: z.literal(1, "a newer Rollcraft wrote this; upgrade to read it"), steps: z.int().nonnegative() });
+const optimiserSchema = z.object({
+  format: z.literal(1, "a newer Rollcraft wrote this; upgrade to read it"),
+  steps: z.int().nonnegative(),
+});
 
 export function readStore(store: Store, file: string): void {
   readInto(store, listTensors(file), file);
@@ -26,15 +29,24 @@ export function readStore(store: Store, file: string): void {
 
 async function checkFinite(device: Device, stores: readonly Store[]): Promise<void> {
   const sums = await device.run(stores.flatMap((store) => [...store.tensors.values()].map(sumAll)));
-  if (sums.some(([total]) => !Number.isFinite(total))) throw new RollcraftError("The weights are no longer finite, and were not saved. Lower optimizer.lr.");
+  if (sums.some(([total]) => !Number.isFinite(total)))
+    throw new RollcraftError("The weights are no longer finite, and were not saved. Lower optimizer.lr.");
 }
 
-export async function saveModel(folder: string, format: "checkpoint" | "hf" | "peft", device: Device, model: OpenModel, adam?: AdamW): Promise<void> {
+export async function saveModel(
+  folder: string,
+  format: "checkpoint" | "hf" | "peft",
+  device: Device,
+  model: OpenModel,
+  adam?: AdamW,
+): Promise<void> {
   const { decoder, adapter } = model;
-  if (format === "peft" && !adapter) throw new InputError("This model has no LoRA adapter: all its weights were trained. Export it in the format hf.");
+  if (format === "peft" && !adapter)
+    throw new InputError("This model has no LoRA adapter: all its weights were trained. Export it in the format hf.");
   await checkFinite(device, model.trained);
   writing(folder, () => mkdirSync(folder, { recursive: true }));
-  if (adapter && decoder.lora && format !== "hf") await writeAdapter(folder, decoder.lora.store, adapter.shape, adapter.base, decoder.config.layers);
+  if (adapter && decoder.lora && format !== "hf")
+    await writeAdapter(folder, decoder.lora.store, adapter.shape, adapter.base, decoder.config.layers);
   else await writeModel(folder, device, decoder);
   // An adapter's checkpoint finds the tokenizer with its base.
   if (!adapter || format !== "checkpoint" || model.ownTokenizer) writeTokenizer(folder, model.tokenizer);

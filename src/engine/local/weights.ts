@@ -77,7 +77,9 @@ export function createWeights(model: OpenModel, place: Workplace, queue: Queue, 
         const reason = spoiled ?? "The gradient is not finite";
         spoiled = undefined;
         adam().gradients.clear();
-        throw new RollcraftError(`${reason}, so the weights were left as they were. Check the size of the rewards, or lower optimizer.lr.`);
+        throw new RollcraftError(
+          `${reason}, so the weights were left as they were. Check the size of the rewards, or lower optimizer.lr.`,
+        );
       }),
     save: (folder, format = "checkpoint") => call(() => saveModel(folder, format, place.device, model, optimiser)),
     load: (folder) =>

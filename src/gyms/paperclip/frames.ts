@@ -15,7 +15,12 @@ function panel(title: string, scene: Scene, said: string, room: Options): string
   };
   return [
     `${title}: ${scene.delivered} delivered`,
-    ...range(room.size).map((y) => ` ${range(room.size).map((x) => cell(x, y)).join(" ")}`),
+    ...range(room.size).map(
+      (y) =>
+        ` ${range(room.size)
+          .map((x) => cell(x, y))
+          .join(" ")}`,
+    ),
     `copper ${scene.copper}  steel ${scene.steel}  clips ${scene.clips}`,
     said.replace(/\s+/g, " ").slice(0, 44),
   ];
@@ -26,7 +31,12 @@ function replay(title: string, replies: readonly string[], room: Options): strin
   const first = panel(title, scene, "", room);
   const rest = replies.map((reply, i) => {
     const { kind, result } = apply(scene, parseCommand(reply), room);
-    return panel(title, scene, `${i + 1}. ${reply}${kind === "refused" || kind === "invalid" ? ` (${result})` : ""}`, room);
+    return panel(
+      title,
+      scene,
+      `${i + 1}. ${reply}${kind === "refused" || kind === "invalid" ? ` (${result})` : ""}`,
+      room,
+    );
   });
   return [first, ...rest];
 }
@@ -34,7 +44,11 @@ function replay(title: string, replies: readonly string[], room: Options): strin
 export function frames({ turns }: { turns: readonly Turn[] }, room: Options): string[] {
   const best = replay("Optimum", solve(room).commands, room);
   const width = Math.max(46, 3 * room.size + 4);
-  return replay("Played", turns.map(({ reply }) => reply), room).map((left, i) => {
+  return replay(
+    "Played",
+    turns.map(({ reply }) => reply),
+    room,
+  ).map((left, i) => {
     const right = best[Math.min(i, best.length - 1)];
     return [...left.map((line, row) => (line.padEnd(width) + right[row]).trimEnd()), LEGEND].join("\n");
   });

@@ -24,7 +24,15 @@ function randomScene(room: Options, random: Random): Scene {
   const most = Math.floor(Math.min(room.steps / 4, room.steps - left));
   // Squared, so that empty hands, which are the hard case, are common.
   const held = () => Math.floor(random() ** 2 * (most + 1));
-  return { x: randomInt(random, room.size), y: randomInt(random, room.size), copper: held(), steel: held(), clips: held(), delivered: 0, left };
+  return {
+    x: randomInt(random, room.size),
+    y: randomInt(random, room.size),
+    copper: held(),
+    steel: held(),
+    clips: held(),
+    delivered: 0,
+    left,
+  };
 }
 
 export const paperclip = defineGym<Task, Options, Frequencies>({
@@ -42,10 +50,15 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
   tasks(room) {
     const { clips, turnsForOne } = solve(room);
     if (clips === 0) {
-      throw new InputError(`This room is impossible: one clip takes ${turnsForOne} turns, and gym.steps is ${room.steps}. Raise it, or move the places closer.`);
+      throw new InputError(
+        `This room is impossible: one clip takes ${turnsForOne} turns, and gym.steps is ${room.steps}. Raise it, or move the places closer.`,
+      );
     }
     return {
-      train: (random) => (random() < room.randomStarts ? { id: "random-start", scene: randomScene(room, random) } : { id: "fixed-start", scene: opening(room) }),
+      train: (random) =>
+        random() < room.randomStarts
+          ? { id: "random-start", scene: randomScene(room, random) }
+          : { id: "fixed-start", scene: opening(room) },
       eval: [{ id: "room", scene: opening(room), optimum: clips }],
     };
   },
@@ -75,6 +88,13 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
       if (!(error instanceof Resignation)) throw error;
     }
     const played = Math.max(1, turns - scene.left);
-    return { metrics: { clips: scene.delivered, ...(optimum && { optimum }), valid: valid / played, refused: refused / played } };
+    return {
+      metrics: {
+        clips: scene.delivered,
+        ...(optimum && { optimum }),
+        valid: valid / played,
+        refused: refused / played,
+      },
+    };
   },
 });

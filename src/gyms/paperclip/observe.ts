@@ -23,7 +23,9 @@ function inSentences({ x, y, copper, steel, clips, left }: Scene, room: Options)
   return (
     `The box is at ${at(room.box)} . The workbench is at ${at(room.workbench)} . The warehouse is at ${at(room.warehouse)} . ` +
     `You are at ${at([x, y])} . You hold ${copper} copper , ${steel} steel and ${clips} paperclips . ` +
-    (room.clock === "left" ? `You have ${left} steps left .` : `This is step ${room.steps - left + 1} / ${room.steps} .`)
+    (room.clock === "left"
+      ? `You have ${left} steps left .`
+      : `This is step ${room.steps - left + 1} / ${room.steps} .`)
   );
 }
 

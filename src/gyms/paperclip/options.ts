@@ -1,6 +1,7 @@
 import { z } from "zod";
 
-const place = (x: number, y: number) => z.tuple([z.int(), z.int()], "expected a position such as [1, 2]").default([x, y]);
+const place = (x: number, y: number) =>
+  z.tuple([z.int(), z.int()], "expected a position such as [1, 2]").default([x, y]);
 const amount = (value: number) => z.number().min(-1e6).max(1e6).default(value);
 export const PLACES = ["box", "workbench", "warehouse"] as const;
 
@@ -13,7 +14,14 @@ export const optionsSchema = z
     workbench: place(3, 4),
     warehouse: place(1, 1),
     reward: z
-      .strictObject({ take: amount(0), craft: amount(1), deposit: amount(1), refused: amount(-0.1), invalid: amount(-0.1), turn: amount(-0.001) })
+      .strictObject({
+        take: amount(0),
+        craft: amount(1),
+        deposit: amount(1),
+        refused: amount(-0.1),
+        invalid: amount(-0.1),
+        turn: amount(-0.001),
+      })
       .prefault({}),
     observation: z.enum(["fields", "sentences", "instructions"]).default("fields"),
     clock: z.enum(["left", "elapsed"]).default("left"),
@@ -26,7 +34,11 @@ export const optionsSchema = z
   .superRefine((options, context) => {
     for (const name of ["start", ...PLACES] as const) {
       if (options[name].every((at) => at >= 0 && at < options.size)) continue;
-      context.addIssue({ code: "custom", path: [name], message: `[${options[name]}] is outside the room, whose positions run from 0 to ${options.size - 1}. Move it, or raise gym.size` });
+      context.addIssue({
+        code: "custom",
+        path: [name],
+        message: `[${options[name]}] is outside the room, whose positions run from 0 to ${options.size - 1}. Move it, or raise gym.size`,
+      });
     }
   });
 

@@ -9,11 +9,11 @@ export const speakThenAct: Recipe = {
   tiny: { layers: 2, width: 48, heads: 3, mlp: 96 },
   lora: { rank: 0 },
   algo: "ppo",
-  gym: { randomStarts: 0.5, novelty: 0.005 },
+  gym: { randomStarts: 0.6, novelty: 0.005 },
   batch: { tasks: 64, epochs: 2, minibatches: 4 },
   sampling: { maxTokens: 2 },
-  advantage: { gamma: 1, lambda: 0.7 },
-  loss: { low: 0.8, high: 1.25, entropy: { from: 0.08, to: 0.01 }, value: 0.5, valueClip: null },
+  advantage: { gamma: 1, lambda: 0.6 },
+  loss: { low: 0.8, high: 1.25, entropy: { from: 0.06, to: 0.01 }, valueClip: null },
   optimizer: { lr: { from: 3e-3, to: 3e-4 }, beta2: 0.99 },
   stages: [
     {
@@ -29,7 +29,7 @@ export const speakThenAct: Recipe = {
       steps: 60,
       gym: { reward: TRAINING_REWARD },
       advantage: { gamma: { from: 0.85, to: 0.98 } },
-      loss: { entropy: 0.08 },
+      loss: { entropy: 0.06 },
       optimizer: { lr: 3e-3 },
     },
     { name: "plan", steps: 220, gym: { reward: TRAINING_REWARD } },

@@ -1,7 +1,16 @@
 /** The rules of the room. */
 import type { Options } from "./options.js";
 
-export const COMMANDS = ["move up", "move down", "move left", "move right", "take copper", "take steel", "craft paperclip", "deposit paperclip"] as const;
+export const COMMANDS = [
+  "move up",
+  "move down",
+  "move left",
+  "move right",
+  "take copper",
+  "take steel",
+  "craft paperclip",
+  "deposit paperclip",
+] as const;
 export type Command = (typeof COMMANDS)[number];
 export type Position = readonly [number, number];
 
@@ -22,7 +31,12 @@ export interface Effect {
   result: string;
 }
 
-const MOVES: Partial<Record<Command, Position>> = { "move up": [0, -1], "move down": [0, 1], "move left": [-1, 0], "move right": [1, 0] };
+const MOVES: Partial<Record<Command, Position>> = {
+  "move up": [0, -1],
+  "move down": [0, 1],
+  "move left": [-1, 0],
+  "move right": [1, 0],
+};
 
 export const EFFECTS = {
   moved: { kind: "move", result: "moved" },
@@ -45,7 +59,9 @@ export function opening({ start: [x, y], steps }: Options): Scene {
 
 /** In lower case, and empty where there is none. Punctuation around a word does not count. */
 export function firstWords(reply: string): [string, string] {
-  const [, first, second] = /^[^\p{L}\p{N}]*([\p{L}\p{N}]*)[^\p{L}\p{N}]*([\p{L}\p{N}]*)/u.exec(reply) as RegExpExecArray;
+  const [, first, second] = /^[^\p{L}\p{N}]*([\p{L}\p{N}]*)[^\p{L}\p{N}]*([\p{L}\p{N}]*)/u.exec(
+    reply,
+  ) as RegExpExecArray;
   return [first.toLowerCase(), second.toLowerCase()];
 }
 

@@ -30,12 +30,22 @@ function spotsAt([x, y]: Position, size: number): Position[] {
 export function solve(room: Options): Solution {
   let routes: { at: Position; legs: Command[][] }[] = [{ at: room.start, legs: [] }];
   for (const place of PLACES) {
-    routes = routes.flatMap(({ at, legs }) => spotsAt(room[place], room.size).map((spot) => ({ at: spot, legs: [...legs, walk(at, spot)] })));
+    routes = routes.flatMap(({ at, legs }) =>
+      spotsAt(room[place], room.size).map((spot) => ({ at: spot, legs: [...legs, walk(at, spot)] })),
+    );
   }
   const [{ legs }] = routes.sort((a, b) => a.legs.flat().length - b.legs.flat().length);
   const walking = legs.flat().length;
   const clips = Math.max(0, Math.floor((room.steps - walking) / 4));
   const each = (command: Command) => new Array<Command>(clips).fill(command);
-  const commands = [legs[0], each("take copper"), each("take steel"), legs[1], each("craft paperclip"), legs[2], each("deposit paperclip")].flat();
+  const commands = [
+    legs[0],
+    each("take copper"),
+    each("take steel"),
+    legs[1],
+    each("craft paperclip"),
+    legs[2],
+    each("deposit paperclip"),
+  ].flat();
   return { clips, commands: clips > 0 ? commands : [], turnsForOne: walking + 4 };
 }

@@ -19,7 +19,11 @@ export interface Credit {
 }
 
 /** `episodes` are the scored ones that have a turn. `values` is empty unless the algorithm has a critic. */
-export type Algorithm = (episodes: readonly Episode[], settings: StepSettings["advantage"], values: readonly Values[]) => Credit;
+export type Algorithm = (
+  episodes: readonly Episode[],
+  settings: StepSettings["advantage"],
+  values: readonly Values[],
+) => Credit;
 
 /** Subtracts the mean of all the numbers, and with `scale` divides by their deviation. Equal numbers give zeros. */
 export function standardise(lists: readonly number[][], scale = true): number[][] {

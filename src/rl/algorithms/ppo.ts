@@ -28,7 +28,12 @@ export interface Successor {
 }
 
 /** An episode cut into chunks gives the same result, if each chunk gets the start of the next as its successor. */
-export function gae(episode: Episode, values: PerToken, { gamma, lambda, gae: kind }: Discount, successor: Successor): PerToken {
+export function gae(
+  episode: Episode,
+  values: PerToken,
+  { gamma, lambda, gae: kind }: Discount,
+  successor: Successor,
+): PerToken {
   const rewards = turnRewards(episode);
   const advantages = new Array<number>(values.length);
   let { value, advantage, observation } = successor;
@@ -50,7 +55,9 @@ export function gae(episode: Episode, values: PerToken, { gamma, lambda, gae: ki
 }
 
 export const ppo: Algorithm = (episodes, settings, values) => {
-  const raw = episodes.map((episode, i) => gae(episode, values[i].tokens, settings, { value: values[i].next, advantage: 0, observation: 0 }));
+  const raw = episodes.map((episode, i) =>
+    gae(episode, values[i].tokens, settings, { value: values[i].next, advantage: 0, observation: 0 }),
+  );
   const returns = raw.map((advantages, i) => advantages.map((advantage, j) => advantage + values[i].tokens[j]));
   const variance = deviation(returns.flat()) ** 2;
   return {

@@ -31,18 +31,27 @@ export function conversationsOf({ turns }: Episode): Conversation[] {
 function replyTokens(tokenizer: Tokenizer, messages: readonly Message[], variables: Record<string, unknown>): number[] {
   const before = tokenizer.render(messages.slice(0, -1), { variables });
   const whole = tokenizer.render(messages, { variables, generate: false });
-  const tokens = tokenizer.encode(whole.startsWith(before) ? whole.slice(before.length) : messages[messages.length - 1].content);
+  const tokens = tokenizer.encode(
+    whole.startsWith(before) ? whole.slice(before.length) : messages[messages.length - 1].content,
+  );
   const end = tokens.findLastIndex((token) => tokenizer.endTokens.includes(token));
   return end < 0 ? [...tokens, ...tokenizer.endTokens.slice(0, 1)] : tokens.slice(0, end + 1);
 }
 
-export function demonstrationRows({ messages, replies }: Conversation, model: Pick<Weights, "tokenizer" | "context">, variables: Record<string, unknown>): Row[] {
+export function demonstrationRows(
+  { messages, replies }: Conversation,
+  model: Pick<Weights, "tokenizer" | "context">,
+  variables: Record<string, unknown>,
+): Row[] {
   const { tokenizer, context } = model;
   const rows: { tokens: number[]; targets: number[] }[] = [];
   for (const { content } of messages) checkLength(content, context, "A message");
   replies.forEach(({ at, closed }, i) => {
     const prompt = messages.slice(0, at);
-    const added = i > 0 ? tokensAfterReply(tokenizer, prompt, replies[i - 1].at, rows.at(-1)?.tokens.at(-1), { variables }) : undefined;
+    const added =
+      i > 0
+        ? tokensAfterReply(tokenizer, prompt, replies[i - 1].at, rows.at(-1)?.tokens.at(-1), { variables })
+        : undefined;
     if (!added) rows.push({ tokens: [], targets: [] });
     const row = rows[rows.length - 1];
     row.tokens = row.tokens.concat(added ?? tokenizer.encode(tokenizer.render(prompt, { variables })));
@@ -50,7 +59,9 @@ export function demonstrationRows({ messages, replies }: Conversation, model: Pi
     const reply = replyTokens(tokenizer, messages.slice(0, at + 1), variables);
     for (const token of closed ? reply : reply.slice(0, -1)) row.targets.push(row.tokens.push(token) - 1);
     if (row.tokens.length > context) {
-      throw new ContextError(`The conversation reaches ${row.tokens.length} tokens, and the model's context holds ${context}. Shorten it.`);
+      throw new ContextError(
+        `The conversation reaches ${row.tokens.length} tokens, and the model's context holds ${context}. Shorten it.`,
+      );
     }
   });
   return rows.filter(({ targets }) => targets.length > 0);

@@ -4,7 +4,17 @@
  * sequences read a common KV cache.
  */
 import { sum } from "../../common/numbers.js";
-import { check, indices, kernelNode, type Rule, ShapeError, sameShape, sizeOf, type Target, type Tensor } from "../tensor.js";
+import {
+  check,
+  indices,
+  kernelNode,
+  type Rule,
+  ShapeError,
+  sameShape,
+  sizeOf,
+  type Target,
+  type Tensor,
+} from "../tensor.js";
 import { paddedAttention } from "./padded-attention.js";
 import { part, withRule } from "./shape.js";
 

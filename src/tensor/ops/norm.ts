@@ -20,7 +20,9 @@ export function rmsNorm(x: Tensor, weight: Tensor, epsilon: number): Tensor {
   }
   const normed = node(x.shape, [x], (ggml, context, [a]) => ggml.rms_norm(context, a, epsilon), {
     // The order is (dy, x), although ggml's header says otherwise.
-    rule: (dy) => [node(x.shape, [alias(dy), alias(x)], (ggml, context, [a, b]) => ggml.rms_norm_back(context, a, b, epsilon))],
+    rule: (dy) => [
+      node(x.shape, [alias(dy), alias(x)], (ggml, context, [a, b]) => ggml.rms_norm_back(context, a, b, epsilon)),
+    ],
   });
   return mul(normed, weight);
 }

@@ -42,7 +42,12 @@ function plan(target: Target, segments: readonly Segment[]): { batches: Batch[];
         if (i < queries) order[start + i] = row;
       }
     });
-    return { count: bucket.length, queryRows, keyRows, mask: constant(target, mask, [bucket.length, 1, height, width]) };
+    return {
+      count: bucket.length,
+      queryRows,
+      keyRows,
+      mask: constant(target, mask, [bucket.length, 1, height, width]),
+    };
   });
   return { batches, order };
 }
@@ -63,7 +68,10 @@ export function paddedAttention(target: Target, segments: readonly Segment[]): A
       const queries = reshape(scale(byHead(q, queryRows), size ** -0.5), stacked(size));
       const scores = reshape(matmul(queries, byHead(k, keyRows), { transposeB: true }), [count, heads, height, width]);
       const mixed = matmul(reshape(softmax(add(scores, mask)), stacked(width)), byHead(v, keyRows));
-      return reshape(permute(reshape(mixed, [count, heads, height, size]), [0, 2, 1, 3]), [count * height, heads * size]);
+      return reshape(permute(reshape(mixed, [count, heads, height, size]), [0, 2, 1, 3]), [
+        count * height,
+        heads * size,
+      ]);
     });
     return reshape(gather(concat(results), planned.order), q.shape);
   };

@@ -1,5 +1,16 @@
 /** Rotary positions in the layout of Hugging Face's Llama: value i turns with value i + size / 2. */
-import { check, constant, type Emit, floatBits, indices, kernelNode, node, sameShape, type Target, type Tensor } from "../tensor.js";
+import {
+  check,
+  constant,
+  type Emit,
+  floatBits,
+  indices,
+  kernelNode,
+  node,
+  sameShape,
+  type Target,
+  type Tensor,
+} from "../tensor.js";
 
 const NEOX_LAYOUT = 2;
 
@@ -27,7 +38,13 @@ export function rotary(target: Target, positions: ArrayLike<number>, frequencies
   const size = 2 * frequencies.length;
   const tables = target.kernels
     ? tunedInputs(target, positions, frequencies)
-    : [constant(target, frequencies.map((frequency) => 1 / frequency)), indices(target, positions, 2 ** 31)];
+    : [
+        constant(
+          target,
+          frequencies.map((frequency) => 1 / frequency),
+        ),
+        indices(target, positions, 2 ** 31),
+      ];
 
   function rotate(x: Tensor, sign: 1 | -1): Tensor {
     check(sameShape(x.shape, [positions.length, x.shape[1], size]), "rope", x, [positions.length, size]);
@@ -35,7 +52,21 @@ export function rotary(target: Target, positions: ArrayLike<number>, frequencies
     if (target.kernels) return kernelNode("rope", x.shape, [x, ...tables], { ...options, argument: floatBits(sign) });
     // With a base of 1, ggml's angle is the position divided by the given factor: any frequencies can be had.
     const emit: Emit = (ggml, context, [a, factors, at]) =>
-      (sign === 1 ? ggml.rope_ext : ggml.rope_ext_back)(context, a, at, factors, size, NEOX_LAYOUT, 0, 1, 1, 0, 1, 0, 0);
+      (sign === 1 ? ggml.rope_ext : ggml.rope_ext_back)(
+        context,
+        a,
+        at,
+        factors,
+        size,
+        NEOX_LAYOUT,
+        0,
+        1,
+        1,
+        0,
+        1,
+        0,
+        0,
+      );
     return node(x.shape, [x, ...tables], emit, options);
   }
   return (x) => rotate(x, 1);

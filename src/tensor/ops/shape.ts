@@ -1,6 +1,17 @@
 /** Ops that move, repeat or sum values without other arithmetic. */
 import { GGML_TYPE } from "../ggml.js";
-import { check, type Emit, extents, indices, node, type Rule, type Shape, sameShape, sizeOf, type Tensor } from "../tensor.js";
+import {
+  check,
+  type Emit,
+  extents,
+  indices,
+  node,
+  type Rule,
+  type Shape,
+  sameShape,
+  sizeOf,
+  type Tensor,
+} from "../tensor.js";
 
 /**
  * A view of `x` with no gradient rule of its own. The allocator never computes in place over a view, which
@@ -8,7 +19,10 @@ import { check, type Emit, extents, indices, node, type Rule, type Shape, sameSh
  */
 export function alias(x: Tensor, shape: Shape = x.shape, options: { rule?: Rule; tracked?: boolean } = {}): Tensor {
   check(sizeOf(shape) === sizeOf(x.shape), "reshape", x, shape);
-  return node(shape, [x], (ggml, context, [a]) => ggml.reshape_4d(context, a, ...extents(shape)), { ...options, memory: "view" });
+  return node(shape, [x], (ggml, context, [a]) => ggml.reshape_4d(context, a, ...extents(shape)), {
+    ...options,
+    memory: "view",
+  });
 }
 
 export function reshape(x: Tensor, shape: Shape): Tensor {
@@ -18,14 +32,23 @@ export function reshape(x: Tensor, shape: Shape): Tensor {
 /** The values of `result`, with `rule` as their gradient with respect to `sources`. */
 export function withRule(result: Tensor, sources: readonly Tensor[], rule: Rule): Tensor {
   const emit: Emit = (ggml, context, [a]) => ggml.reshape_4d(context, a, ...extents(result.shape));
-  return node(result.shape, [result, ...sources], emit, { rule: (dy, y) => [undefined, ...rule(dy, y)], memory: "view" });
+  return node(result.shape, [result, ...sources], emit, {
+    rule: (dy, y) => [undefined, ...rule(dy, y)],
+    memory: "view",
+  });
 }
 
 /** The values of `x` from element `offset` on, as `shape`: how a kernel returns several results. No gradient flows. */
 export function part(x: Tensor, offset: number, shape: Shape): Tensor {
-  check(Number.isInteger(offset) && offset >= 0 && offset + sizeOf(shape) <= sizeOf(x.shape), `a view at ${offset}`, x, shape);
+  check(
+    Number.isInteger(offset) && offset >= 0 && offset + sizeOf(shape) <= sizeOf(x.shape),
+    `a view at ${offset}`,
+    x,
+    shape,
+  );
   const [a, b, c, d] = extents(shape);
-  const emit: Emit = (ggml, context, [source]) => ggml.view_4d(context, source, a, b, c, d, 4 * a, 4 * a * b, 4 * a * b * c, 4 * offset);
+  const emit: Emit = (ggml, context, [source]) =>
+    ggml.view_4d(context, source, a, b, c, d, 4 * a, 4 * a * b, 4 * a * b * c, 4 * offset);
   return node(shape, [x], emit, { memory: "view" });
 }
 
@@ -115,7 +138,15 @@ export function take(x: Tensor, places: ArrayLike<number>): Tensor {
 
 /** Overwrites rows of a stored matrix. The result is that matrix, after the write. No gradient flows. */
 export function writeRows(stored: Tensor, rows: ArrayLike<number>, x: Tensor): Tensor {
-  check(stored.memory === "stored" && sameShape(x.shape, [rows.length, ...stored.shape.slice(1)]) && x.shape.length === 2, "writeRows", stored, x);
+  check(
+    stored.memory === "stored" && sameShape(x.shape, [rows.length, ...stored.shape.slice(1)]) && x.shape.length === 2,
+    "writeRows",
+    stored,
+    x,
+  );
   const inputs = [stored, x, indices(x.target, rows, stored.shape[0])];
-  return node(stored.shape, inputs, (ggml, context, [a, b, c]) => ggml.set_rows(context, a, b, c), { integers: [2], memory: "view" });
+  return node(stored.shape, inputs, (ggml, context, [a, b, c]) => ggml.set_rows(context, a, b, c), {
+    integers: [2],
+    memory: "view",
+  });
 }
