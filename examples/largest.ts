@@ -16,9 +16,9 @@ export default singleTurn({
   reward: (reply, numbers) => Number(/\d+/.exec(reply)?.[0]) === Math.max(...numbers),
   recipe: {
     model: "HuggingFaceTB/SmolLM2-135M-Instruct",
-    steps: 100,
-    batch: { tasks: 8, group: 16 },
+    steps: 30,
+    batch: { tasks: 12, group: 8 },
     sampling: { maxTokens: 8 },
-    optimizer: { lr: { from: 4e-4, to: 1e-4, warmup: 5 } },
+    optimizer: { lr: { from: 6e-4, to: 1e-4, warmup: 5 } },
   },
 });

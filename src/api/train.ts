@@ -8,8 +8,8 @@ import { runSteps } from "../rl/loop.js";
 import { type Models, openEngine, openModels } from "../rl/models.js";
 import { type Plan, planRun } from "../rl/plan.js";
 import type { Settings } from "../rl/settings.js";
-import { resolveSettings, unusedSettings } from "../rl/stages.js";
-import { recoverCheckpoint } from "../run/checkpoints.js";
+import { resolveSettings, TINY, unusedSettings } from "../rl/stages.js";
+import { recoverCheckpoint, runOf } from "../run/checkpoints.js";
 import type { RunInfo } from "../run/info.js";
 import { rewind } from "../run/logs.js";
 import { checkNewRun, createRun, freeFolder, type RunWriter } from "../run/writer.js";
@@ -64,11 +64,21 @@ function routeData(settings: Settings): Settings {
   return plainSft && data ? { ...settings, data: null, sft: { ...sft, data } } : settings;
 }
 
+/** A rate that suits random weights wrecks pretrained ones. A run is taken to be one of the tiny model. */
+function unsuitedRecipe(gym: AnyGym, recipe: Layer, { model }: Settings): string[] {
+  if (recipe.model !== TINY || model === null || model === TINY || runOf(model)) return [];
+  const preset = Object.entries(gym.presets ?? {}).find(([, other]) => other.model !== TINY)?.[0];
+  return [
+    `This recipe is made for the tiny model. For a pretrained one, ${preset ? `use --preset ${preset}` : "lower optimizer.lr"}.`,
+  ];
+}
+
 /** Trains on a gym: a built-in name, the path of a recipe or a module, or the gym itself. */
 export async function train(gym: string | AnyGym, options: JobOptions = {}): Promise<RunResult> {
   const { preset, out, observer, given } = splitOptions(options);
   const loaded = await loadGym(gym);
-  const settings = routeData(resolveSettings(loaded.gym, [recipeOf(loaded, preset), loaded.settings, given]));
+  const recipe = recipeOf(loaded, preset);
+  const settings = routeData(resolveSettings(loaded.gym, [recipe, loaded.settings, given]));
   if (out !== undefined) checkNewRun(out);
   const plan = await planRun(loaded.gym, settings);
   // The folder is made last, so that a mistake leaves nothing behind.
@@ -84,8 +94,9 @@ export async function train(gym: string | AnyGym, options: JobOptions = {}): Pro
     });
     return run.within(async () => {
       observer.onEvent?.({ type: "start", run: run.folder, step: 0, settings, engine });
-      const own: Layer = mergeAll([loaded.settings, given]);
-      for (const message of unusedSettings(own, plan.stages)) observer.onEvent?.({ type: "warning", message });
+      const unused = unusedSettings(mergeAll([loaded.settings, given]), plan.stages);
+      for (const message of [...unused, ...unsuitedRecipe(loaded.gym, recipe, settings)])
+        observer.onEvent?.({ type: "warning", message });
       await runSteps(plan, models, run, undefined, observer);
       return resultOf(run.folder, run.info);
     });

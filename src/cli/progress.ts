@@ -30,9 +30,9 @@ function quote(reply: string, width: number): string {
 function trainingView(
   screen: Screen,
   { run, step: resumedAt, settings }: Event<"start">,
+  score: string | undefined,
 ): (event: Event<"step">) => void {
   const { steps, report }: Settings = settings;
-  const { score } = readInfo(run).gym;
   const history = readMetrics(run);
   const began = Date.now();
   let drawn = 0;
@@ -119,6 +119,7 @@ export function createProgress(screen: Screen): (event: RunEvent) => void {
   const counter = counterView(screen);
   let onStep: ((event: Event<"step">) => void) | undefined;
   let staged = false;
+  let score: string | undefined;
   return (event) => {
     if (event.type === "step") onStep?.(event);
     else if (event.type === "warning") screen.log(`warning: ${event.message}`);
@@ -128,8 +129,12 @@ export function createProgress(screen: Screen): (event: RunEvent) => void {
       screen.log(
         `${step > 0 ? `Resuming ${run} after step ${step}` : `Training in ${run}`}: model ${settings.model}, seed ${settings.seed}, ${settings.steps} steps\n${engine}`,
       );
-      onStep = trainingView(screen, event);
+      ({ score } = readInfo(run).gym);
+      onStep = trainingView(screen, event, score);
       staged = settings.stages.length > 0;
+    } else if (event.type === "eval" && event.step === 0) {
+      const name = scoreName(score, event.metrics);
+      screen.log(`Before training: ${name} ${figure(event.metrics[name])}`);
     } else if (event.type === "stage" && staged) {
       const overrides = Object.entries(event.overrides).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
       screen.log(

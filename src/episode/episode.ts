@@ -43,7 +43,7 @@ export const episodeSchema = z.object({
   rewards: numbers,
   outcome: z.enum(["success", "failure", "scored", "unscored"]),
   stop: z.enum(["done", "cutoff", "context", "error", "timeout"]),
-  /** Why it is unscored, or how it outgrew the context. */
+  /** Why it is unscored, or which limit it met. */
   cause: z.object({ message: z.string(), stack: z.string().optional() }).optional(),
   /** After a cutoff: the tokens of the prompt that would have come next. */
   next: tokens.optional(),

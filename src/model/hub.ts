@@ -1,7 +1,8 @@
 /** Files of a model on the Hugging Face hub, kept in the cache that `transformers` uses too. */
-import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, RollcraftError } from "../common/errors.js";
 import { rename, writing } from "../common/files.js";
 import { type DownloadOptions, download, networkProblem, type Remote } from "./download.js";
@@ -74,12 +75,13 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
   /** Why the cache alone must do. */
   let cut = offline ? "HF_HUB_OFFLINE is set" : undefined;
 
-  async function ask(at: string, name: string): Promise<Response | undefined> {
+  async function ask(at: string, name: string, attempt = 1): Promise<Response | undefined> {
     if (cut) return undefined;
     try {
       return await head(urlOf(at, name), headers, options.signal);
     } catch (error) {
       options.signal?.throwIfAborted();
+      if (attempt < 2) return sleep(300).then(() => ask(at, name, attempt + 1));
       cut = `${URL.canParse(endpoint) ? new URL(endpoint).host : "HF_ENDPOINT"} cannot be reached (${networkProblem(error)})`;
       return undefined;
     }
@@ -116,8 +118,10 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
       if (existsSync(file) || existsSync(absent)) return existsSync(file);
       const response = await ask(commit, name);
       if (!response) {
-        // Other clients keep no record of most files that a model lacks, so an optional one is taken to be absent.
-        if (needed || !existsSync(folder)) throw notCached(needed ?? id);
+        // Other clients keep no record of most files that a model lacks. Weights come last, so where they are, an
+        // optional file is taken to be absent. Before that, it could be one that names an end token.
+        const hasWeights = existsSync(folder) && readdirSync(folder).some((one) => one.endsWith(".safetensors"));
+        if (needed || !hasWeights) throw notCached(needed ?? id);
         return false;
       }
       if (response.status === 404) {

@@ -81,6 +81,6 @@ export async function locateModel(model: string, options: DownloadOptions): Prom
   const { base, revision } = readAdapterConfig(place.folder);
   const name = revision && !existsSync(base) ? `${base}@${revision}` : base;
   const located = await locateBase(await findPlace(name, options), base);
-  for (const file of [ADAPTER_WEIGHTS, ...TOKENIZER_FILES]) await place.fetch(file);
+  for (const file of [...TOKENIZER_FILES, ADAPTER_WEIGHTS]) await place.fetch(file);
   return { ...located, source: place.source, adapterFolder: place.folder };
 }

@@ -11,6 +11,8 @@ import type { Grade, Policy, Reply, Reward } from "./gym.js";
 /** Thrown into a gym when whoever plays has no more to say. The episode ends with what it has earned. */
 export class Resignation extends Error {}
 
+class TurnLimit extends Error {}
+
 export interface Recorder {
   policy: Policy;
   /** From what `play` returned. */
@@ -104,7 +106,7 @@ export function createRecorder(options: RecorderOptions): Recorder {
   async function act(prompt: Prompt, { maxTokens, choices }: Parameters<Policy["act"]>[1] = {}): Promise<Reply> {
     if (ended) throw new InputError("The episode is over.");
     if (turns.length >= options.maxTurns)
-      throw new RangeError(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
+      throw new TurnLimit(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
     if (maxTokens !== undefined && !(Number.isInteger(maxTokens) && maxTokens > 0))
       throw new TypeError(`maxTokens is ${maxTokens}, not a whole number above 0.`);
     if (choices?.length === 0) throw new TypeError("choices is empty.");
@@ -198,12 +200,12 @@ export function createRecorder(options: RecorderOptions): Recorder {
     fail(error, stop = "error") {
       if (error instanceof Resignation) return close({ outcome: "scored", stop: "cutoff" });
       const message = messageOf(error);
-      if (!(error instanceof ContextError))
-        return unscored(message, stop, stop === "error" ? (error as Error | undefined)?.stack : undefined);
-      // A policy that talks its way out of the context has failed. It must not escape that by going unscored.
+      const limit = error instanceof ContextError ? "context" : error instanceof TurnLimit ? "cutoff" : undefined;
+      if (!limit) return unscored(message, stop, stop === "error" ? (error as Error | undefined)?.stack : undefined);
+      // A policy that talks on until it meets a limit has failed. It must not escape that by going unscored.
       return turns.length > 0
-        ? close({ outcome: "failure", stop: "context", cause: { message } })
-        : unscored(message, "context");
+        ? close({ outcome: "failure", stop: limit, cause: { message } })
+        : unscored(message, limit);
     },
   };
 }

@@ -24,6 +24,7 @@ export interface Stage {
 
 function parseSettings(gym: AnyGym, layer: Layer, where: string): Settings {
   const options = (gym.options ?? z.strictObject({})) as z.ZodType<Layer>;
+  if (!(options instanceof z.ZodType)) throw new InputError(`The options of ${gym.name} must be a schema of zod 4.`);
   // One schema for both, so that a mistyped key finds its match in either.
   const strict = options instanceof z.ZodObject && !options.def.catchall ? options.strict() : options;
   return parse(settingsSchema.extend({ gym: strict.prefault({}) }), layer, where) as Settings;

@@ -29,17 +29,23 @@ export const endTokensSchema = z
   .nullish()
   .transform((ids) => [ids ?? []].flat());
 
-/** `modelEndTokens` are those that the model's config.json names. */
-export async function loadTokenizer(folder: string, modelEndTokens: readonly number[]): Promise<Tokenizer> {
-  const present = TOKENIZER_FILES.filter((name) => existsSync(join(folder, name)));
+/** `modelEndTokens` are those of config.json. An adapter's own tokenizer still takes those of its `base` folder. */
+export async function loadTokenizer(
+  folder: string,
+  modelEndTokens: readonly number[],
+  base = folder,
+): Promise<Tokenizer> {
+  const pathOf = (name: string) =>
+    join(name === "generation_config.json" && !existsSync(join(folder, name)) ? base : folder, name);
+  const present = TOKENIZER_FILES.filter((name) => existsSync(pathOf(name)));
   if (!present.includes("tokenizer.json")) {
     throw new InputError(
       `${folder} has no tokenizer.json. Save the tokenizer there with save_pretrained() from transformers.`,
     );
   }
-  const files = Object.fromEntries(present.map((name) => [name, readText(join(folder, name))]));
+  const files = Object.fromEntries(present.map((name) => [name, readText(pathOf(name))]));
   const read = <T>(name: string, schema: z.ZodType<T>) =>
-    parse(schema, parseJson(files[name] ?? "{}", join(folder, name)), join(folder, name));
+    parse(schema, parseJson(files[name] ?? "{}", pathOf(name)), pathOf(name));
   const config = { ...read("special_tokens_map.json", configSchema), ...read("tokenizer_config.json", configSchema) };
   const named = config.chat_template;
   const template =

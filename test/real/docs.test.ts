@@ -15,7 +15,7 @@ const PAGES = [
 const ELSEWHERE = /^(npm |npx jiti bench\/)/;
 const SHORTER = { train: "--steps 2 --set batch.tasks=2 --set eval.limit=2", eval: "--runs 1" };
 const blocksOf = (page) =>
-  [...readFileSync(join(ROOT, page), "utf8").matchAll(/^```(\w*) ?(.*)\n([^]*?)^```$/gm)].filter(
+  [...readFileSync(join(ROOT, page), "utf8").matchAll(/^```(\w*) ?(.*)\n([\s\S]*?)^```$/gm)].filter(
     ([, language]) => language !== "text",
   );
 

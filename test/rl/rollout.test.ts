@@ -132,6 +132,14 @@ describe("a prompt beyond the context", () => {
   });
 });
 
+test("a policy cannot escape its score by never finishing", async () => {
+  const endless = talk(async (_, policy) => {
+    for (;;) (await policy.act("yes?")).reward(-1);
+  });
+  const { metrics } = await evaluate(endless, { model: MODEL, sampling: { maxTokens: 1 }, rollout: { maxTurns: 3 } });
+  expect(metrics).toMatchObject({ unscored: 0, success: 0, reward: -3 });
+});
+
 describe("a broken reward", () => {
   const spin = () => {
     for (;;);

@@ -103,7 +103,7 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
       throw new InputError(`${model} is a LoRA adapter. To train all weights, first export it in the format hf.`);
     }
     const ownTokenizer = adapterFolder !== undefined && existsSync(join(adapterFolder, "tokenizer.json"));
-    const tokenizer = await loadTokenizer(ownTokenizer ? (adapterFolder as string) : folder, config.endTokens);
+    const tokenizer = await loadTokenizer(ownTokenizer ? (adapterFolder as string) : folder, config.endTokens, folder);
 
     // The memory is claimed first, so that a model too large for it is never downloaded.
     const isFrozen = !trainable || shape !== undefined;
