@@ -1,25 +1,23 @@
-import { resolve } from "node:path";
-import type { Chat } from "../chat/chat.js";
 import { InputError } from "../common/errors.js";
 import { chunked } from "../common/numbers.js";
 import type { Episode } from "../episode/episode.js";
 import { summarise } from "../episode/summary.js";
 import { type LoadedGym, loadGym } from "../gyms/load.js";
-import { type Evaluation, evaluationChat, evaluationPlays, forEvaluation, playEvaluation } from "../rl/evaluation.js";
+import { type Evaluation, evaluationPlays, forEvaluation, playEvaluation } from "../rl/evaluation.js";
 import type { Observer } from "../rl/events.js";
 import type { AnyGym } from "../rl/gym.js";
 import { describeUnscored } from "../rl/health.js";
 import { type Layer, mergeAll } from "../rl/layers.js";
-import { modelOf } from "../rl/models.js";
-import type { Play } from "../rl/rollout.js";
+import { openPlayers } from "../rl/models.js";
+import type { Play, Players } from "../rl/rollout.js";
 import type { Settings } from "../rl/settings.js";
 import { resolveSettings } from "../rl/stages.js";
 import { loadTasks } from "../rl/tasks.js";
 import { runOf } from "../run/checkpoints.js";
-import { readInfo } from "../run/info.js";
+import { type RunInfo, readInfo } from "../run/info.js";
 import { appendMetrics, episodeFiles, readEpisodes, rewindMetrics, stepOf, writeEpisodes } from "../run/logs.js";
-import { checkNewRun, createRun, type RunWriter } from "../run/writer.js";
-import { type JobOptions, recipeOf, splitOptions } from "./settings.js";
+import { checkNewRun, createRun, hashInput, type RunWriter } from "../run/writer.js";
+import { describeGym, type JobOptions, recipeOf, splitOptions } from "./settings.js";
 import { withEngine } from "./train.js";
 
 export interface EvaluateOptions extends JobOptions {
@@ -29,27 +27,29 @@ export interface EvaluateOptions extends JobOptions {
   greedy?: boolean;
 }
 
-/** What a run's model was trained with, as far as it bears on playing this gym. */
-function inherited(model: unknown, { gym, source }: LoadedGym): Layer | undefined {
-  const run = typeof model === "string" ? runOf(model) : undefined;
-  if (!run) return undefined;
-  const info = readInfo(run);
-  const { gym: options, sampling, data, evalData, rollout } = info.settings;
-  const same =
-    info.gym.name === gym.name && (gym.name === source || info.gym.source === source || !info.gym.source || !source);
-  return same ? { gym: options, sampling, data, evalData, rollout } : undefined;
+/** What the model's run was trained with, as far as it bears on playing this gym. */
+function inherited({ gym: about, settings, models }: RunInfo, { gym, source }: LoadedGym): Layer | undefined {
+  if (about.name !== gym.name || (source && about.source && source !== about.source)) return undefined;
+  const { gym: options, sampling, data, evalData, rollout } = settings;
+  // The judge stays the one of training: a model must not grade itself.
+  return { gym: options, sampling, data, evalData, rollout, judge: models[String(settings.judge ?? settings.model)] };
+}
+
+/** Whether the run trained on this file, under any name, and held some of its rows out. */
+function wasSplit({ settings, inputs }: RunInfo, file: string): boolean {
+  return settings.evalData === null && inputs[String(settings.data)] === hashInput(file);
 }
 
 /** The settings of an evaluation, or of a game that someone plays. */
 export function evaluationSettings(loaded: LoadedGym, preset: string | undefined, given: Layer): Settings {
   const { gym } = loaded;
-  const trained = mergeAll([recipeOf(loaded, preset), inherited(given.model, loaded), loaded.settings]);
-  const base = mergeAll([forEvaluation(gym, trained), { eval: { greedy: false }, stages: [] }]);
-  const settings = resolveSettings(gym, [base, given]);
-  const trainedOn = typeof base.data === "string" ? resolve(base.data) : undefined;
+  const run = typeof given.model === "string" ? runOf(given.model) : undefined;
+  const info = run === undefined ? undefined : readInfo(run);
+  const trained = mergeAll([recipeOf(loaded, preset, given), info && inherited(info, loaded), loaded.settings]);
+  const settings = resolveSettings(gym, [forEvaluation(gym, trained), { eval: { greedy: false }, stages: [] }, given]);
+  if (given.data === undefined || settings.data === null || settings.eval.split === "train") return settings;
   // A file that is new to the model is all for evaluation. Of the one it trained on, only the held-out rows are.
-  const isNew = given.data !== undefined && settings.data !== trainedOn && settings.eval.split === "eval";
-  return isNew ? { ...settings, data: null, evalData: settings.data } : settings;
+  return info && wasSplit(info, settings.data) ? { ...settings, evalData: null } : { ...settings, data: null, evalData: settings.data };
 }
 
 export async function playsOf(gym: AnyGym, settings: Settings): Promise<Play[]> {
@@ -67,7 +67,7 @@ export async function playsOf(gym: AnyGym, settings: Settings): Promise<Play[]> 
 /** Each wave of episodes is one file of the run, so a resumed evaluation plays only those that are missing. */
 async function playWaves(
   gym: AnyGym,
-  chat: Chat,
+  players: Players,
   plays: Play[],
   settings: Settings,
   observer: Observer,
@@ -79,7 +79,7 @@ async function playWaves(
     observer.onEvent?.({ type: "progress", done: 0, total: plays.length });
     for (const [i, wave] of chunked(plays, settings.rollout.concurrency).entries()) {
       const file = stored.get(i + 1);
-      const played = file ? readEpisodes(file) : await playEvaluation(gym, chat, wave, settings, observer.signal);
+      const played = file ? readEpisodes(file) : await playEvaluation(gym, players, wave, settings, observer.signal);
       if (run && !file) writeEpisodes(run.folder, "eval", i + 1, played);
       episodes.push(...played);
       observer.onEvent?.({ type: "progress", done: episodes.length, total: plays.length });
@@ -110,19 +110,15 @@ export async function evaluate(
   if (out !== undefined) checkNewRun(out);
   const plays = await playsOf(loaded.gym, settings);
   return withEngine(settings, observer, async (engine) => {
-    const weights = await engine.open(modelOf(loaded.gym, settings, [settings]), {
-      seed: settings.seed,
-      signal: observer.signal,
-    });
-    const play = (run?: RunWriter) =>
-      playWaves(loaded.gym, evaluationChat(weights, settings), plays, settings, observer, run);
+    const players = await openPlayers(engine, loaded.gym, settings, observer);
+    const play = (run?: RunWriter) => playWaves(loaded.gym, players, plays, settings, observer, run);
     if (out === undefined) return play();
     const run = createRun(out, {
       kind: "eval",
-      gym: { name: loaded.gym.name, source: loaded.source, score: loaded.gym.score },
+      gym: describeGym(loaded),
       seed: settings.seed,
       settings,
-      models: weights.source ? { [settings.model as string]: weights.source } : {},
+      models: players.sources,
       dataFiles: [settings.data ?? [], settings.evalData ?? []].flat(),
     });
     return run.within(() => play(run));
@@ -134,10 +130,9 @@ export async function resumeEvaluation(gym: AnyGym, run: RunWriter, observer: Ob
   const settings = resolveSettings(gym, [run.info.settings]);
   const plays = await playsOf(gym, settings);
   await withEngine(settings, observer, async (engine) => {
-    const model = run.info.models[settings.model as string] ?? modelOf(gym, settings, [settings]);
-    const weights = await engine.open(model, { seed: settings.seed, signal: observer.signal });
+    const players = await openPlayers(engine, gym, settings, { pinned: run.info.models, signal: observer.signal });
     run.update({ status: "running", error: undefined });
-    await playWaves(gym, evaluationChat(weights, settings), plays, settings, observer, run);
+    await playWaves(gym, players, plays, settings, observer, run);
   }).catch((error) => {
     if (run.info.status !== "stopped" || !observer.signal?.aborted) throw error;
   });

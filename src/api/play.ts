@@ -1,5 +1,6 @@
 /** A game in which the caller, not a model, gives the replies. */
 import type { Chat } from "../chat/chat.js";
+import { InputError } from "../common/errors.js";
 import type { Turn } from "../episode/episode.js";
 import { summarise } from "../episode/summary.js";
 import type { LoadedGym } from "../gyms/load.js";
@@ -15,12 +16,13 @@ export async function playByHand(
   settings: Settings,
   reply: (messages: readonly Message[], turns: readonly Turn[]) => Promise<string | undefined>,
 ): Promise<Evaluation> {
-  const chat: Chat = {
+  const policy: Chat = {
     async reply([{ messages, turns = [] }]) {
       const text = await reply(messages, turns);
       return [text === undefined ? new Resignation() : { text, stop: "end" }];
     },
   };
-  const episodes = await playEvaluation(gym, chat, (await playsOf(gym, settings)).slice(0, 1), settings);
+  const judge: Chat = { reply: async (requests) => requests.map(() => new InputError("This gym needs a judge, which a game played by hand does not have.")) };
+  const episodes = await playEvaluation(gym, { policy, judge }, (await playsOf(gym, settings)).slice(0, 1), settings);
   return { metrics: summarise(episodes), episodes };
 }

@@ -3,17 +3,17 @@ import type { Metrics } from "../episode/summary.js";
 import { loadGym } from "../gyms/load.js";
 import type { Observer } from "../rl/events.js";
 import type { AnyGym } from "../rl/gym.js";
-import { type Layer, mergeAll } from "../rl/layers.js";
+import { mergeAll } from "../rl/layers.js";
 import { runSteps } from "../rl/loop.js";
 import { type Models, openEngine, openModels } from "../rl/models.js";
 import { type Plan, planRun } from "../rl/plan.js";
 import type { Settings } from "../rl/settings.js";
-import { resolveSettings, TINY, unusedSettings } from "../rl/stages.js";
-import { recoverCheckpoint, runOf } from "../run/checkpoints.js";
+import { resolveSettings, unusedSettings } from "../rl/stages.js";
+import { recoverCheckpoint } from "../run/checkpoints.js";
 import type { RunInfo } from "../run/info.js";
 import { rewind } from "../run/logs.js";
 import { checkNewRun, createRun, freeFolder, type RunWriter } from "../run/writer.js";
-import { type JobOptions, recipeOf, splitOptions } from "./settings.js";
+import { describeGym, type JobOptions, recipeOf, splitOptions } from "./settings.js";
 
 export interface RunResult {
   /** The folder. It serves as a model wherever one is asked for. */
@@ -50,7 +50,7 @@ function withModels<T>(
   job: (models: Models, engine: string) => Promise<T>,
 ): Promise<T> {
   return withEngine(plan.settings, observer, async (engine) => {
-    const models = await openModels(engine, plan.gym, plan.settings, plan.stages, pinned, observer.signal);
+    const models = await openModels(engine, plan.gym, plan.settings, plan.stages, { pinned, signal: observer.signal });
     for (const { source } of plan.stages) source.check?.(models);
     return job(models, engine.description);
   });
@@ -64,29 +64,18 @@ function routeData(settings: Settings): Settings {
   return plainSft && data ? { ...settings, data: null, sft: { ...sft, data } } : settings;
 }
 
-/** A rate that suits random weights wrecks pretrained ones. A run is taken to be one of the tiny model. */
-function unsuitedRecipe(gym: AnyGym, recipe: Layer, { model }: Settings): string[] {
-  if (recipe.model !== TINY || model === null || model === TINY || runOf(model)) return [];
-  const preset = Object.entries(gym.presets ?? {}).find(([, other]) => other.model !== TINY)?.[0];
-  return [
-    `This recipe is made for the tiny model. For a pretrained one, ${preset ? `use --preset ${preset}` : "lower optimizer.lr"}.`,
-  ];
-}
-
 /** Trains on a gym: a built-in name, the path of a recipe or a module, or the gym itself. */
 export async function train(gym: string | AnyGym, options: JobOptions = {}): Promise<RunResult> {
   const { preset, out, observer, given } = splitOptions(options);
   const loaded = await loadGym(gym);
-  const recipe = recipeOf(loaded, preset);
-  const settings = routeData(resolveSettings(loaded.gym, [recipe, loaded.settings, given]));
+  const settings = routeData(resolveSettings(loaded.gym, [recipeOf(loaded, preset, given), loaded.settings, given]));
   if (out !== undefined) checkNewRun(out);
   const plan = await planRun(loaded.gym, settings);
   // The folder is made last, so that a mistake leaves nothing behind.
   return withModels(plan, {}, observer, (models, engine) => {
-    const about = { name: loaded.gym.name, source: loaded.source, score: loaded.gym.score };
     const run = createRun(out ?? freeFolder(loaded.label), {
       kind: "train",
-      gym: about,
+      gym: describeGym(loaded),
       seed: settings.seed,
       settings,
       models: models.sources,
@@ -95,7 +84,7 @@ export async function train(gym: string | AnyGym, options: JobOptions = {}): Pro
     return run.within(async () => {
       observer.onEvent?.({ type: "start", run: run.folder, step: 0, settings, engine });
       const unused = unusedSettings(mergeAll([loaded.settings, given]), plan.stages);
-      for (const message of [...unused, ...unsuitedRecipe(loaded.gym, recipe, settings)])
+      for (const message of unused)
         observer.onEvent?.({ type: "warning", message });
       await runSteps(plan, models, run, undefined, observer);
       return resultOf(run.folder, run.info);

@@ -2,6 +2,9 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { InputError } from "../common/errors.js";
+import { z } from "zod";
+import { readJson } from "../common/files.js";
+import { WORD_TEMPLATE } from "../text/words.js";
 import { actorOf } from "../run/checkpoints.js";
 import { TOKENIZER_FILES } from "../text/load.js";
 import { type ModelConfig, readConfig } from "./config.js";
@@ -83,4 +86,10 @@ export async function locateModel(model: string, options: DownloadOptions): Prom
   const located = await locateBase(await findPlace(name, options), base);
   for (const file of [...TOKENIZER_FILES, ADAPTER_WEIGHTS]) await place.fetch(file);
   return { ...located, source: place.source, adapterFolder: place.folder };
+}
+
+/** Whether this is a run or an export of the tiny model, which is known by its chat template. */
+export function wasTiny(model: string): boolean {
+  const file = join((existsSync(model) && actorOf(resolve(model))) || model, "tokenizer_config.json");
+  return existsSync(file) && readJson(file, z.object({ chat_template: z.unknown().optional() })).chat_template === WORD_TEMPLATE;
 }

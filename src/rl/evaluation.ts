@@ -1,15 +1,12 @@
 /** Evaluation: the gym's own rules, and tasks that training never sees. */
-import type { Chat } from "../chat/chat.js";
-import { engineChat } from "../chat/engine-chat.js";
 import { InputError } from "../common/errors.js";
 import { deriveSeed } from "../common/random.js";
-import type { Weights } from "../engine/contract.js";
 import type { Episode } from "../episode/episode.js";
 import type { Metrics } from "../episode/summary.js";
 import type { AnyGym } from "./gym.js";
 import type { Layer } from "./layers.js";
-import { type Play, rollOut } from "./rollout.js";
-import { type Settings, settingsAt } from "./settings.js";
+import { type Play, type Players, rollOut } from "./rollout.js";
+import type { Settings } from "./settings.js";
 import type { Tasks } from "./tasks.js";
 
 export interface Evaluation {
@@ -43,21 +40,17 @@ export function evaluationPlays(tasks: Tasks, { seed, eval: { split, filter, lim
   );
 }
 
-export function evaluationChat(weights: Weights, settings: Settings): Chat {
-  const { sampling } = settingsAt(settings, 2, 2);
-  return engineChat(weights, { ...sampling, temperature: settings.eval.greedy ? 0 : sampling.temperature });
-}
-
 export function playEvaluation(
   gym: AnyGym,
-  chat: Chat,
+  { policy, judge }: Players,
   plays: readonly Play[],
   settings: Settings,
   signal?: AbortSignal,
 ): Promise<Episode[]> {
   return rollOut(plays, {
     gym,
-    chat,
+    policy,
+    judge,
     settings,
     state: structuredClone(gym.state?.initial),
     split: settings.eval.split,

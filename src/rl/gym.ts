@@ -20,9 +20,14 @@ export interface Reply {
   note(info: Record<string, unknown>): void;
 }
 
+export interface ActOptions {
+  maxTokens?: number;
+  /** Constrains the reply to one of these texts. */
+  choices?: readonly string[];
+}
+
 export interface Policy {
-  /** `choices` constrains the reply to one of those texts. */
-  act(prompt: Prompt, options?: { maxTokens?: number; choices?: readonly string[] }): Promise<Reply>;
+  act(prompt: Prompt, options?: ActOptions): Promise<Reply>;
 }
 
 export interface Grade {
@@ -49,6 +54,8 @@ export interface PlayContext<Options, State> {
   random: Random;
   /** Aborts when the episode times out or the run stops. */
   readonly signal: AbortSignal;
+  /** The greedy reply of a frozen model: the setting `judge`, or else the model as it was before training. */
+  judge(prompt: Prompt, options?: ActOptions): Promise<string>;
   /** Calls a function under the time limit, which then stops even an endless loop in its synchronous part. */
   guard<T>(call: () => T): T;
 }
@@ -74,7 +81,7 @@ export interface Gym<Task = Record<string, unknown>, Options = Record<string, ne
   /** Plain data that lasts across batches, and is saved with each checkpoint. */
   state?: { initial: State; update(state: State, episodes: readonly Episode[], options: Options): State };
   recipe?: Recipe;
-  /** Recipes that take the place of `recipe`. */
+  /** Recipes that take the place of `recipe`. One named `pretrained` does so for any model but the tiny one. */
   presets?: Record<string, Recipe>;
   /** Texts with all the words that the tiny model needs. */
   vocabulary?(options: Options): readonly string[];

@@ -7,10 +7,10 @@ import { type Metrics, summarise } from "../episode/summary.js";
 import { type Checkpoint, saveCheckpoint } from "../run/checkpoints.js";
 import { appendMetrics, flushMetrics, readMetrics, type StepMetrics, writeEpisodes } from "../run/logs.js";
 import type { RunWriter } from "../run/writer.js";
-import { type Evaluation, evaluationChat, playEvaluation } from "./evaluation.js";
+import { type Evaluation, playEvaluation } from "./evaluation.js";
 import type { Observer } from "./events.js";
 import { checkUnscored, describeUnscored, diagnose, type Streaks } from "./health.js";
-import type { Models } from "./models.js";
+import { evaluationChat, type Models } from "./models.js";
 import type { Plan } from "./plan.js";
 import { settingsAt } from "./settings.js";
 import { update } from "./update.js";
@@ -72,7 +72,7 @@ export async function runSteps(
     if (evaluation.plays.length === 0) return undefined;
     const episodes = await playEvaluation(
       gym,
-      evaluationChat(models.actor, evaluation.settings),
+      { policy: evaluationChat(models.actor, evaluation.settings), judge: models.judge },
       evaluation.plays,
       evaluation.settings,
       stop,

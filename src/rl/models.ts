@@ -1,9 +1,12 @@
 /** Opens the engine and the models that a run needs. */
+import type { Chat } from "../chat/chat.js";
+import { engineChat } from "../chat/engine-chat.js";
 import { InputError } from "../common/errors.js";
 import type { Engine, OpenOptions, RandomModel, Weights } from "../engine/contract.js";
 import type { DownloadProgress } from "../model/download.js";
 import type { AnyGym } from "./gym.js";
-import type { Settings } from "./settings.js";
+import type { Players } from "./rollout.js";
+import { type Settings, settingsAt } from "./settings.js";
 import { type Stage, TINY } from "./stages.js";
 
 export interface Models {
@@ -12,6 +15,7 @@ export interface Models {
   critic?: Weights;
   /** The actor as it was at the start. */
   reference?: Weights;
+  judge: Chat;
   teachers: Map<string, Weights>;
   /** Exactly what each name meant, for a later resume. */
   sources: Record<string, string>;
@@ -34,7 +38,7 @@ export async function openEngine(
 }
 
 /** `variants` are the settings whose words the tiny model must know. */
-export function modelOf(gym: AnyGym, { model, tiny }: Settings, variants: readonly Settings[]): string | RandomModel {
+function modelOf(gym: AnyGym, { model, tiny }: Settings, variants: readonly Settings[]): string | RandomModel {
   if (model === null)
     throw new InputError("No model is named. Give one with --model, such as HuggingFaceTB/SmolLM2-135M-Instruct.");
   if (model !== TINY) return model;
@@ -62,27 +66,59 @@ function checkCapabilities({ capabilities }: Engine, stages: readonly Stage[]): 
   }
 }
 
-/** `pinned` holds the sources of an earlier start. */
-export async function openModels(
-  engine: Engine,
-  gym: AnyGym,
-  settings: Settings,
-  stages: readonly Stage[],
-  pinned: Record<string, string>,
-  signal?: AbortSignal,
-): Promise<Models> {
-  checkCapabilities(engine, stages);
-  const all = stages.map((stage) => stage.settings);
+export interface Opening {
+  /** The sources of an earlier start, if there was one. */
+  pinned?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+const JUDGE_TOKENS = 256;
+
+interface Opener {
+  open(model: string | RandomModel, options?: OpenOptions): Promise<Weights>;
+  sources: Map<string, string>;
+}
+
+function createOpener(engine: Engine, { seed }: Settings, { pinned = {}, signal }: Opening): Opener {
   const sources = new Map(Object.entries(pinned));
   async function open(model: string | RandomModel, options: OpenOptions = {}): Promise<Weights> {
-    const weights = await engine.open(typeof model === "string" ? (sources.get(model) ?? model) : model, {
-      seed: settings.seed,
-      signal,
-      ...options,
-    });
+    const source = typeof model === "string" ? (sources.get(model) ?? model) : model;
+    const weights = await engine.open(source, { seed, signal, ...options });
     if (typeof model === "string" && weights.source) sources.set(model, weights.source);
     return weights;
   }
+  return { open, sources };
+}
+
+/** Opened on first use, since most gyms have no questions. Beside a LoRA actor it takes no further memory. */
+function lazyJudge(open: () => Promise<Weights>, settings: Settings): Chat {
+  const sampling = { temperature: 0, maxTokens: JUDGE_TOKENS, template: settings.sampling.template };
+  let chat: Promise<Chat> | undefined;
+  return {
+    async reply(requests, options) {
+      chat ??= open().then((weights) => engineChat(weights, sampling));
+      return (await chat).reply(requests, options);
+    },
+  };
+}
+
+export function evaluationChat(weights: Weights, settings: Settings): Chat {
+  const { sampling } = settingsAt(settings, 2, 2);
+  return engineChat(weights, { ...sampling, temperature: settings.eval.greedy ? 0 : sampling.temperature });
+}
+
+/** The models of an evaluation by itself. */
+export async function openPlayers(engine: Engine, gym: AnyGym, settings: Settings, opening: Opening): Promise<Players & Pick<Models, "sources">> {
+  const { open, sources } = createOpener(engine, settings, opening);
+  const model = modelOf(gym, settings, [settings]);
+  const policy = evaluationChat(await open(model), settings);
+  return { policy, judge: lazyJudge(() => open(settings.judge ?? model), settings), sources: Object.fromEntries(sources) };
+}
+
+export async function openModels(engine: Engine, gym: AnyGym, settings: Settings, stages: readonly Stage[], opening: Opening): Promise<Models> {
+  checkCapabilities(engine, stages);
+  const all = stages.map((stage) => stage.settings);
+  const { open, sources } = createOpener(engine, settings, opening);
   const model = modelOf(gym, settings, [settings, ...all]);
   const { rank, alpha, targets } = settings.lora;
   const trained = {
@@ -98,5 +134,8 @@ export async function openModels(
   for (const { algo, sft } of all) {
     if (algo === "sft" && sft.teacher && !teachers.has(sft.teacher)) teachers.set(sft.teacher, await open(sft.teacher));
   }
-  return { actor, critic, reference, teachers, sources: Object.fromEntries(sources) };
+  // A judge that was named is opened at once, so that a wrong name stops the run before it starts.
+  const named = settings.judge === null ? undefined : await open(settings.judge);
+  const judge = lazyJudge(async () => named ?? reference ?? open(model), settings);
+  return { actor, critic, reference, judge, teachers, sources: Object.fromEntries(sources) };
 }

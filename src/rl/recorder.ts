@@ -6,7 +6,7 @@ import { deriveSeed } from "../common/random.js";
 import { isRecord } from "../common/schema.js";
 import { EPISODE_FORMAT, type Episode, type Turn } from "../episode/episode.js";
 import { type Message, type Prompt, toMessages } from "../text/tokenizer.js";
-import type { Grade, Policy, Reply, Reward } from "./gym.js";
+import type { ActOptions, Grade, Policy, Reply, Reward } from "./gym.js";
 
 /** Thrown into a gym when whoever plays has no more to say. The episode ends with what it has earned. */
 export class Resignation extends Error {}
@@ -41,6 +41,14 @@ export function checkPrompt(prompt: unknown): readonly Message[] {
   throw new TypeError(
     `A prompt must be a string or a list of { role, content }, not ${inspect(prompt, { maxStringLength: 80 })}.`,
   );
+}
+
+export function checkActOptions({ maxTokens, choices }: ActOptions): ActOptions {
+  if (maxTokens !== undefined && !(Number.isInteger(maxTokens) && maxTokens > 0)) {
+    throw new TypeError(`maxTokens is ${maxTokens}, not a whole number above 0.`);
+  }
+  if (choices?.length === 0) throw new TypeError("choices is empty.");
+  return { maxTokens, choices };
 }
 
 function addNumbers(
@@ -103,13 +111,11 @@ export function createRecorder(options: RecorderOptions): Recorder {
     return { request: { messages: copied, turns, seed: deriveSeed(options.seed, turns.length), history }, continues };
   }
 
-  async function act(prompt: Prompt, { maxTokens, choices }: Parameters<Policy["act"]>[1] = {}): Promise<Reply> {
+  async function act(prompt: Prompt, actOptions: ActOptions = {}): Promise<Reply> {
     if (ended) throw new InputError("The episode is over.");
     if (turns.length >= options.maxTurns)
       throw new TurnLimit(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
-    if (maxTokens !== undefined && !(Number.isInteger(maxTokens) && maxTokens > 0))
-      throw new TypeError(`maxTokens is ${maxTokens}, not a whole number above 0.`);
-    if (choices?.length === 0) throw new TypeError("choices is empty.");
+    const { maxTokens, choices } = checkActOptions(actOptions);
     const { request, continues } = describe(prompt);
     request.maxTokens = maxTokens;
     request.choices = choices;

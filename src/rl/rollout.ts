@@ -1,5 +1,5 @@
 /**
- * Plays many episodes at once. Their calls are gathered until every running episode waits for the policy, and then
+ * Plays many episodes at once. Their calls are gathered until every running episode waits for a model, and then
  * answered as one batch, in the order of the episodes. So timing has no say in what a batch holds, unless a gym keeps
  * the others waiting for longer than `linger`.
  */
@@ -8,7 +8,7 @@ import type { Chat, ChatReply, ChatRequest } from "../chat/chat.js";
 import { createRandom, deriveSeed } from "../common/random.js";
 import type { Episode } from "../episode/episode.js";
 import { type AnyGym, definitions, type PlayContext } from "./gym.js";
-import { createRecorder, type Recorder } from "./recorder.js";
+import { checkActOptions, checkPrompt, createRecorder, type Recorder } from "./recorder.js";
 import type { Settings } from "./settings.js";
 import type { Job } from "./tasks.js";
 import { callWithin, Timeout } from "./time-limit.js";
@@ -18,13 +18,25 @@ export interface Play extends Job {
   seed: number;
 }
 
-export interface RolloutOptions {
+export interface Players {
+  policy: Chat;
+  /** Answers the gym's own questions. It is no part of an episode. */
+  judge: Chat;
+}
+
+export interface RolloutOptions extends Players {
   gym: AnyGym;
-  chat: Chat;
   settings: Pick<Settings, "gym" | "rollout">;
   state: unknown;
   split: Episode["split"];
   signal?: AbortSignal;
+}
+
+interface Call {
+  to: Chat;
+  request: ChatRequest;
+  resolve(reply: ChatReply): void;
+  reject(error: Error): void;
 }
 
 interface Running {
@@ -32,8 +44,8 @@ interface Running {
   recorder: Recorder;
   /** Made only if the gym asks for its signal. */
   controller?: AbortController;
-  call?: { request: ChatRequest; resolve(reply: ChatReply): void; reject(error: Error): void };
-  /** How long the gym has been at work since the policy last answered it. */
+  calls: Call[];
+  /** How long the gym has been at work since a model last answered it. */
   busySeconds: number;
 }
 
@@ -48,29 +60,28 @@ export function grouped(jobs: readonly Job[], size: number, seed: number): Play[
 
 export async function rollOut(
   plays: readonly Play[],
-  { gym, chat, settings, state, split, signal }: RolloutOptions,
+  { gym, policy, judge, settings, state, split, signal }: RolloutOptions,
 ): Promise<Episode[]> {
   const { concurrency, timeout, linger, maxTurns } = settings.rollout;
   const episodes = new Array<Episode>(plays.length);
   /** In the order of their indices, since that is the order in which they start. */
   const running = new Set<Running>();
   const session = {};
-  let [started, waiting] = [0, 0];
+  let started = 0;
   let wake = () => {};
 
   function end(one: Running, episode: () => Episode): void {
     if (!running.delete(one)) return;
-    if (one.call) waiting--;
     episodes[one.index] = episode();
     wake();
   }
 
   function start(index: number): void {
     const { id, task, group, seed } = plays[index];
-    const ask = (request: ChatRequest) =>
+    const ask = (to: Chat, request: ChatRequest) =>
       new Promise<ChatReply>((resolve, reject) => {
-        one.call = { request, resolve, reject };
-        if (++waiting === running.size) wake();
+        one.calls.push({ to, request, resolve, reject });
+        wake();
       });
     const recorder = createRecorder({
       task: id,
@@ -78,11 +89,11 @@ export async function rollOut(
       group,
       seed,
       maxTurns,
-      ask,
-      encode: chat.encode,
+      ask: (request) => ask(policy, request),
+      encode: policy.encode,
       definition: definitions.get(gym),
     });
-    const one: Running = { index, recorder, busySeconds: 0, call: undefined };
+    const one: Running = { index, recorder, busySeconds: 0, calls: [] };
     const context: PlayContext<unknown, unknown> = {
       options: settings.gym,
       state: state as Readonly<unknown>,
@@ -91,6 +102,9 @@ export async function rollOut(
       get signal() {
         one.controller ??= new AbortController();
         return one.controller.signal;
+      },
+      async judge(prompt, options = {}) {
+        return (await ask(judge, { ...checkActOptions(options), messages: checkPrompt(prompt), seed })).text;
       },
       guard: (call) => callWithin(timeout, call),
     };
@@ -105,7 +119,7 @@ export async function rollOut(
   /** Counts ticks rather than reading a clock, so that an episode is not blamed while another blocks the thread. */
   function tick(): void {
     for (const one of running) {
-      if (one.call) continue;
+      if (one.calls.length > 0) continue;
       one.busySeconds += TICK_SECONDS;
       if (one.busySeconds <= timeout) continue;
       end(one, () => one.recorder.fail(new Timeout(timeout), "timeout"));
@@ -114,23 +128,28 @@ export async function rollOut(
     wake();
   }
 
-  async function answer(): Promise<void> {
-    const asking = [...running].filter(({ call }) => call);
-    const calls = asking.map(({ call }) => call as NonNullable<Running["call"]>);
-    const replies = await chat.reply(
-      calls.map(({ request }) => request),
-      { session, signal },
-    );
-    replies.forEach((reply, i) => {
-      if (!running.has(asking[i])) return;
-      asking[i].call = undefined;
-      asking[i].busySeconds = 0;
-      waiting--;
-      if (reply instanceof Error) calls[i].reject(reply);
-      else calls[i].resolve(reply);
-    });
+  async function answer(waiting: readonly Running[]): Promise<void> {
+    const all = waiting.flatMap((one) => one.calls);
+    const replies = new Map<Call, ChatReply | Error>();
+    for (const chat of new Set(all.map(({ to }) => to))) {
+      const calls = all.filter(({ to }) => to === chat);
+      const answers = await chat.reply(calls.map(({ request }) => request), { session, signal });
+      for (const [i, call] of calls.entries()) replies.set(call, answers[i]);
+    }
+    for (const one of waiting) {
+      one.calls = one.calls.filter((call) => !replies.has(call));
+      one.busySeconds = 0;
+    }
+    for (const [{ resolve, reject }, reply] of replies) {
+      if (reply instanceof Error) reject(reply);
+      else resolve(reply);
+    }
   }
 
+  const nextChange = () =>
+    new Promise<void>((resolve) => {
+      wake = resolve;
+    });
   const ticker = setInterval(tick, 1000 * TICK_SECONDS);
   try {
     while (started < plays.length || running.size > 0) {
@@ -139,12 +158,9 @@ export async function rollOut(
       await nextTurn();
       signal?.throwIfAborted();
       if (running.size === 0 || (started < plays.length && running.size < concurrency)) continue;
-      const overdue = () => [...running].every(({ call, busySeconds }) => call || busySeconds > linger);
-      if (waiting === running.size || (waiting > 0 && overdue())) await answer();
-      else
-        await new Promise<void>((resolve) => {
-          wake = resolve;
-        });
+      const waiting = [...running].filter(({ calls }) => calls.length > 0);
+      const ready = [...running].every(({ calls, busySeconds }) => calls.length > 0 || busySeconds > linger);
+      await (ready && waiting.length > 0 ? answer(waiting) : nextChange());
     }
     return episodes;
   } finally {

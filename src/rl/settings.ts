@@ -61,6 +61,7 @@ export const STAGE_KEYS = Object.keys(stageShape);
 export const settingsSchema = z.strictObject({
   /** `tiny` makes a model with random weights. */
   model: path,
+  judge: path,
   seed: z
     .int()
     .min(0)
@@ -84,7 +85,7 @@ export const settingsSchema = z.strictObject({
     heads: count(256).default(4),
     mlp: count(65_536).default(128),
     ropeBase: z.number().min(1).default(100),
-    context: count(1_000_000).default(256),
+    context: count(1_000_000).default(4096),
   }),
   lora: section({
     rank: zeroOrMore.max(1024).default(16),

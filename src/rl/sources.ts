@@ -46,8 +46,10 @@ export async function openSource(gym: AnyGym, stage: Stage, evalTasks: ReadonlyS
     throw new InputError(
       `The gym ${gym.name} has no tasks for training.${gym.fromRow ? " Give a file of them with --data." : ""}`,
     );
+  // A gym that cannot make a task says so before the run starts.
+  train(order, 0, 1);
   return {
-    play({ actor, teachers }, step, settings, state, signal) {
+    play({ actor, teachers, judge }, step, settings, state, signal) {
       const player = algo === "sft" ? (teachers.get(sft.teacher as string) as Weights) : actor;
       const plays = grouped(
         train(order, position(step), batch.tasks),
@@ -56,7 +58,8 @@ export async function openSource(gym: AnyGym, stage: Stage, evalTasks: ReadonlyS
       );
       return rollOut(plays, {
         gym,
-        chat: engineChat(player, settings.sampling),
+        policy: engineChat(player, settings.sampling),
+        judge,
         settings,
         state,
         split: "train",

@@ -47,7 +47,7 @@ export function withAbsolutePaths(layer: Layer, from: string): Layer {
   const sft = isRecord(layer.sft) ? { data: file(layer.sft.data), teacher: model(layer.sft.teacher) } : undefined;
   return mergeAll([
     layer,
-    { model: model(layer.model), data: file(layer.data), evalData: file(layer.evalData), sft, stages },
+    { model: model(layer.model), judge: model(layer.judge), data: file(layer.data), evalData: file(layer.evalData), sft, stages },
   ]);
 }
 

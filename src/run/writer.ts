@@ -29,7 +29,7 @@ export function freeFolder(name: string): string {
   }
 }
 
-function hashInput(file: string): string {
+export function hashInput(file: string): string {
   try {
     return hashFile(file);
   } catch (error) {

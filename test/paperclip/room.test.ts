@@ -109,6 +109,10 @@ test("the remedies of the original recipe are settings", async () => {
   expect(turns[1].messages[0].content).toMatch(/0 copper , 1 steel.*step 2 \/ 40 . Last result: taken/);
 });
 
+test("a room in which no clip can be made can still be played", async () => {
+  expect((await play(COMMANDS, { steps: 3 })).metrics).toMatchObject({ turns: 3, optimum: 0 });
+});
+
 test("the parser never fails", () => {
   expect(["  TAKE\tCopper.", "move", "please move up", "moveup"].map(parseCommand)).toEqual([
     "take copper",
@@ -147,7 +151,6 @@ test("the tiny model has a word for everything that it can see", () => {
 test.each([
   [{ box: [5, 0] }, /gym.box.* \[5,0\] is outside the room/],
   [{ size: 3 }, /gym.workbench: \[3,4\] is outside the room/],
-  [{ steps: 10 }, /impossible: one clip takes 15 turns/],
   [{ size: 1e9 }, /gym.size is 1000000000: too big/],
   [{ start: "middle" }, /expected a position/],
 ])("the room %j is refused", (gym, message) => expect(play([], gym)).rejects.toThrow(message));

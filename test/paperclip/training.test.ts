@@ -1,6 +1,8 @@
+import { cpSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { evaluate } from "../../src/index.js";
-import { jsonLines } from "../support/files.js";
+import { fresh, json, jsonLines, reference } from "../support/files.js";
 import { trained } from "../support/gyms.js";
 
 test("a short seeded run goes from gibberish to delivering clips", async () => {
@@ -43,4 +45,14 @@ test("the classic preset trains on sentences with truncated sampling", async () 
 test("constrained decoding writes only commands", async () => {
   const { metrics } = await trained("paperclip", { steps: 1, gym: { constrain: true }, batch: { tasks: 4 } });
   expect(metrics[0]).toMatchObject({ valid: 1, gap: expect.closeTo(0, 4) });
+});
+
+test("a pretrained model gets LoRA and sentences, and a run of the tiny one keeps its recipe", async () => {
+  const model = fresh();
+  cpSync(reference("llama"), model, { recursive: true });
+  writeFileSync(join(model, "config.json"), JSON.stringify({ ...json(model, "config.json"), max_position_embeddings: 1024 }));
+  const small = { steps: 1, gym: { steps: 15 }, batch: { tasks: 1, group: 1 } };
+  expect((await trained("paperclip", { ...small, model })).of("start")[0].settings).toMatchObject({ lora: { rank: 16 }, gym: { observation: "instructions" } });
+  const { run } = await trained("paperclip", small);
+  expect((await trained("paperclip", { ...small, model: run })).of("start")[0].settings).toMatchObject({ lora: { rank: 0 }, gym: { observation: "fields" } });
 });

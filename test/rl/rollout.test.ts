@@ -34,7 +34,7 @@ test("calls are answered in whole batches, whatever the timing", async () => {
     );
     return {
       batches,
-      episodes: await rollOut(plays, { gym, chat: counting, settings: settingsSchema.parse({}), split: "train" }),
+      episodes: await rollOut(plays, { gym, policy: counting, settings: settingsSchema.parse({}), split: "train" }),
     };
   };
   const prompt = await roll(() => 0);
@@ -130,6 +130,23 @@ describe("a prompt beyond the context", () => {
     );
     expect(episode).toMatchObject({ outcome: "failure", stop: "context" });
   });
+});
+
+test("a gym's judge is the model before training, also when the run is evaluated later", async () => {
+  const verdicts = new Set();
+  const gym = singleTurn({
+    tasks: { train: ["a"], eval: ["b"] },
+    async reward(reply, _task, { judge }) {
+      verdicts.add((await Promise.all([judge("Is it good?", { maxTokens: 9 }), judge("Yes?", { choices: ["yes", "no"] })])).join());
+      return reply.length;
+    },
+  });
+  const { run, of } = await trained(gym, { model: MODEL, steps: 3, batch: { tasks: 1 }, sampling: { maxTokens: 4 }, optimizer: { lr: 0.3 } });
+  await evaluate(gym, { model: run });
+  expect([...verdicts]).toEqual([expect.stringMatching(/,(yes|no)$/)]);
+  expect(of("step")[0].episodes.map(({ turns }) => turns.length)).toEqual(range(8).map(() => 1));
+  await evaluate(gym, { model: run, judge: run });
+  expect(verdicts.size).toBe(2);
 });
 
 test("a policy cannot escape its score by never finishing", async () => {

@@ -248,7 +248,7 @@ describe("evaluation tasks stay out of training", () => {
     expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([
       3, 27, 30,
     ]);
-    for (const more of [{}, { data }])
+    for (const more of [{}, { data: fileWith("renamed.jsonl", rows.join("\n")) }])
       expect(tasksIn([await evaluate(opposites(), { model: run, ...more })])).toEqual(tasksIn(of("eval")));
     expect(
       (await evaluate(opposites(), { model: run, data: fileWith("new.csv", "prompt\nup\nyes\n") })).episodes.length,

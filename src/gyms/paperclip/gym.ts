@@ -49,16 +49,16 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
 
   tasks(room) {
     const { clips, turnsForOne } = solve(room);
-    if (clips === 0) {
-      throw new InputError(
-        `This room is impossible: one clip takes ${turnsForOne} turns, and gym.steps is ${room.steps}. Raise it, or move the places closer.`,
-      );
-    }
     return {
-      train: (random) =>
-        random() < room.randomStarts
-          ? { id: "random-start", scene: randomScene(room, random) }
-          : { id: "fixed-start", scene: opening(room) },
+      train(random) {
+        if (clips === 0) {
+          throw new InputError(
+            `This room is impossible: one clip takes ${turnsForOne} turns, and gym.steps is ${room.steps}. Raise it, or move the places closer.`,
+          );
+        }
+        if (random() < room.randomStarts) return { id: "random-start", scene: randomScene(room, random) };
+        return { id: "fixed-start", scene: opening(room) };
+      },
       eval: [{ id: "room", scene: opening(room), optimum: clips }],
     };
   },
@@ -91,7 +91,7 @@ export const paperclip = defineGym<Task, Options, Frequencies>({
     return {
       metrics: {
         clips: scene.delivered,
-        ...(optimum && { optimum }),
+        ...(optimum !== undefined && { optimum }),
         valid: valid / played,
         refused: refused / played,
       },

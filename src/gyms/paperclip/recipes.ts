@@ -59,6 +59,7 @@ export const classic: Recipe = {
 export const pretrained: Recipe = {
   algo: "reinforce",
   gym: { observation: "instructions", randomStarts: 0.75 },
+  batch: { tasks: 2, group: 4 },
   sampling: { maxTokens: 8 },
   advantage: { gamma: 0.9 },
 };

@@ -57,12 +57,10 @@ export function opening({ start: [x, y], steps }: Options): Scene {
   return { x, y, copper: 0, steel: 0, clips: 0, delivered: 0, left: steps };
 }
 
-/** In lower case, and empty where there is none. Punctuation around a word does not count. */
+/** In lower case, and empty where there is none. Quotes around a word and a stop after it do not count. */
 export function firstWords(reply: string): [string, string] {
-  const [, first, second] = /^[^\p{L}\p{N}]*([\p{L}\p{N}]*)[^\p{L}\p{N}]*([\p{L}\p{N}]*)/u.exec(
-    reply,
-  ) as RegExpExecArray;
-  return [first.toLowerCase(), second.toLowerCase()];
+  const [first = "", second = ""] = reply.trim().split(/\s+/, 2).map((word) => word.toLowerCase().replace(/^["'`*]{1,3}|["'`*.!]{1,4}$/g, ""));
+  return [first, second];
 }
 
 export function parseCommand(reply: string): Command | undefined {
