@@ -11,8 +11,16 @@ export interface Experiment {
   settings: Record<string, unknown>;
   /** The metric that the scores are of. */
   metric: string;
-  /** A score is null if the run is unfinished or has no evaluation. */
-  runs: { run: string; seed: number; status: RunInfo["status"]; baseline: number | null; score: number | null }[];
+  runs: {
+    run: string;
+    seed: number;
+    status: RunInfo["status"];
+    baseline: number | null;
+    /** Null if the run is unfinished or has no evaluation. */
+    score: number | null;
+    /** The episodes that the score leaves out. */
+    unscored: number;
+  }[];
   mean: number | null;
   /** Over the seeds, with n − 1. Null for fewer than two. */
   deviation: number | null;
@@ -61,6 +69,7 @@ export function compare(paths: readonly string[]): { experiments: Experiment[] }
       status: info.status,
       baseline: info.baseline?.[metric] ?? null,
       score: info.result?.[metric] ?? null,
+      unscored: info.result?.unscored ?? 0,
     }));
     const scores = rows.flatMap(({ score }) => score ?? []);
     return {

@@ -49,7 +49,9 @@ export function evaluationSettings(loaded: LoadedGym, preset: string | undefined
   const settings = resolveSettings(gym, [forEvaluation(gym, trained), { eval: { greedy: false }, stages: [] }, given]);
   if (given.data === undefined || settings.data === null || settings.eval.split === "train") return settings;
   // A file that is new to the model is all for evaluation. Of the one it trained on, only the held-out rows are.
-  return info && wasSplit(info, settings.data) ? { ...settings, evalData: null } : { ...settings, data: null, evalData: settings.data };
+  return info && wasSplit(info, settings.data)
+    ? { ...settings, evalData: null }
+    : { ...settings, data: null, evalData: settings.data };
 }
 
 export async function playsOf(gym: AnyGym, settings: Settings): Promise<Play[]> {

@@ -37,8 +37,9 @@ export interface LoadOptions extends Partial<EngineSettings>, Observer {
 }
 
 async function exportTo(weights: Weights, folder: string, format: "hf" | "peft"): Promise<void> {
-  if (format !== "hf" && format !== "peft")
+  if (format !== "hf" && format !== "peft") {
     throw new InputError(`The format ${format} is not supported. Choose hf or peft.`);
+  }
   checkVacant(folder);
   const existed = existsSync(folder);
   const partial = writing(folder, () => {
@@ -81,10 +82,11 @@ export async function loadModel(model: string, { onEvent, signal, ...given }: Lo
     async score(text) {
       checkLength(text, weights.context, "The text");
       const tokens = weights.tokenizer.encode(text, { document: true });
-      if (tokens.length > weights.context)
+      if (tokens.length > weights.context) {
         throw new ContextError(
           `The text has ${tokens.length} tokens, and the model's context holds ${weights.context}. Shorten it.`,
         );
+      }
       const [logprobs] = await weights.score([{ tokens, targets: range(Math.max(0, tokens.length - 1), 1) }]);
       return { tokens, logprobs };
     },

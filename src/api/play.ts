@@ -22,7 +22,10 @@ export async function playByHand(
       return [text === undefined ? new Resignation() : { text, stop: "end" }];
     },
   };
-  const judge: Chat = { reply: async (requests) => requests.map(() => new InputError("This gym needs a judge, which a game played by hand does not have.")) };
+  const judge: Chat = {
+    reply: async (requests) =>
+      requests.map(() => new InputError("This gym needs a judge, which a game played by hand does not have.")),
+  };
   const episodes = await playEvaluation(gym, { policy, judge }, (await playsOf(gym, settings)).slice(0, 1), settings);
   return { metrics: summarise(episodes), episodes };
 }

@@ -17,13 +17,15 @@ export async function resume(folder: string, { gym: given, ...observer }: Resume
   return run.within(async () => {
     const { info } = run;
     const source = given ?? info.gym.source;
-    if (!source)
+    if (!source) {
       throw new InputError(
         `A program passed this run its gym. Call resume(run, { gym }) there, or name the gym's module with --gym.`,
       );
+    }
     const { gym } = await loadGym(source);
-    if (gym.name !== info.gym.name)
+    if (gym.name !== info.gym.name) {
       throw new InputError(`${folder} is a run of the gym ${info.gym.name}, not of ${gym.name}.`);
+    }
     checkInputs(info);
     if (info.kind === "train") return resumeTraining(gym, run, observer);
     await resumeEvaluation(gym, run, observer);

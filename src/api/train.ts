@@ -84,8 +84,7 @@ export async function train(gym: string | AnyGym, options: JobOptions = {}): Pro
     return run.within(async () => {
       observer.onEvent?.({ type: "start", run: run.folder, step: 0, settings, engine });
       const unused = unusedSettings(mergeAll([loaded.settings, given]), plan.stages);
-      for (const message of unused)
-        observer.onEvent?.({ type: "warning", message });
+      for (const message of unused) observer.onEvent?.({ type: "warning", message });
       await runSteps(plan, models, run, undefined, observer);
       return resultOf(run.folder, run.info);
     });

@@ -36,8 +36,9 @@ export function curve(
   const buckets = range(columns).map((): number[] => []);
   for (const [step, value] of points) buckets[Math.max(0, Math.ceil((step * columns) / steps) - 1)].push(value);
   const values: number[] = [];
-  for (const bucket of buckets.slice(0, buckets.findLastIndex(({ length }) => length > 0) + 1))
+  for (const bucket of buckets.slice(0, buckets.findLastIndex(({ length }) => length > 0) + 1)) {
     values.push(bucket.length > 0 ? mean(bucket) : (values.at(-1) ?? points[0][1]));
+  }
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const levels = values.map((value) => 1 + Math.round(((8 * height - 1) * (value - low)) / (high - low || 1)));
   const rows = range(height).map((row) =>

@@ -6,7 +6,12 @@ export function comparisonText({ experiments }: ReturnType<typeof compare>): str
   const rows = experiments.map(({ settings, metric, runs, mean, deviation }) => [
     runs.length > 1 ? `${runs[0].run} and ${runs.length - 1} more` : runs[0].run,
     `${metric} ${figure(mean)}${deviation === null ? "" : ` ± ${figure(deviation)}`}`,
-    runs.map(({ seed, status, score }) => `${seed}: ${status === "done" ? figure(score) : status}`).join(", "),
+    runs
+      .map(
+        ({ seed, status, score, unscored }) =>
+          `${seed}: ${status === "done" ? figure(score) : status}${unscored ? ` (${unscored} unscored)` : ""}`,
+      )
+      .join(", "),
     Object.entries(settings)
       .map(([key, value]) => `${key}=${JSON.stringify(value)}`)
       .join(" "),

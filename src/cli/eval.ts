@@ -12,8 +12,9 @@ import { stopOnSignals } from "./signals.js";
 async function evalCommand(gym: string, flags: GymFlags, command: Command): Promise<void> {
   const { runs, greedy, filter, split, concurrency, preset, out } = flags;
   const given = mergeAll([settingsFrom(flags), { eval: { runs, greedy, filter, split }, rollout: { concurrency } }]);
-  if (given.model === undefined && !/\.\w+$/.test(gym))
+  if (given.model === undefined && !/\.\w+$/.test(gym)) {
     throw new InputError("Name the model to evaluate with --model: a run, a folder or a Hugging Face id.");
+  }
   const screen = createScreen();
   const signal = stopOnSignals(() => screen.log("\nStopping."));
   try {

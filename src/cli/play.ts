@@ -24,13 +24,15 @@ async function playTyped(screen: Screen, loaded: LoadedGym, settings: Settings):
   try {
     return await playByHand(loaded, settings, async (messages, turns) => {
       const last = turns.at(-1);
-      if (last)
+      if (last) {
         screen.log(
           `  reward ${figure(rewardOf(last))}${typeof last.info?.result === "string" ? `: ${last.info.result}` : ""}`,
         );
+      }
       if (process.stdin.isTTY && gym.frames) screen.log(`\n${gym.frames({ turns }, settings.gym).at(-1)}`);
-      for (const { content } of messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1))
+      for (const { content } of messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1)) {
         screen.log(content);
+      }
       if (process.stdin.isTTY) process.stderr.write("> ");
       const { value } = await lines.next();
       return turns.length === 0 ? value?.replace(/^\ufeff/, "") : value;

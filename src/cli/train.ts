@@ -28,6 +28,7 @@ function summary({ run, status, step, baseline, result }: RunResult): string {
   const name = result && scoreName(gym.score, result);
   const beside = [
     baseline && name && `${figure(baseline[name])} before training`,
+    result?.unscored && `${result.unscored} of ${result.episodes} episodes are unscored`,
     result?.optimum && `the optimum is ${figure(result.optimum)}`,
   ].filter(Boolean);
   const score = name
@@ -58,10 +59,11 @@ async function watch(
     });
   } catch (error) {
     screen.keep();
-    if (run)
+    if (run) {
       screen.log(
         `What was saved is kept. Once the error below is mended, go on with: ${commandName()} resume ${quoted(run)}`,
       );
+    }
     throw error;
   }
   screen.keep();

@@ -116,8 +116,9 @@ export function rename(from: string, to: string): void {
       renameSync(from, to);
       return;
     } catch (error) {
-      if (process.platform !== "win32" || attempt === 20 || !/^(EPERM|EBUSY|EACCES)$/.test(codeOf(error) ?? ""))
+      if (process.platform !== "win32" || attempt === 20 || !/^(EPERM|EBUSY|EACCES)$/.test(codeOf(error) ?? "")) {
         throw error;
+      }
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
     }
   }
@@ -142,8 +143,9 @@ export function hashFile(file: string, algorithm = "sha256", prefix = ""): strin
   const piece = Buffer.allocUnsafe(2 ** 20);
   const descriptor = openSync(file, "r");
   try {
-    for (let count = readSync(descriptor, piece); count > 0; count = readSync(descriptor, piece))
+    for (let count = readSync(descriptor, piece); count > 0; count = readSync(descriptor, piece)) {
       hash.update(piece.subarray(0, count));
+    }
   } finally {
     closeSync(descriptor);
   }
@@ -154,6 +156,7 @@ export function hashFile(file: string, algorithm = "sha256", prefix = ""): strin
 export function checkVacant(folder: string, ignore: (name: string) => boolean = () => false, advice = ""): void {
   if (!existsSync(folder)) return;
   if (!statSync(folder).isDirectory()) throw new InputError(`${folder} is a file. Choose a new or empty folder.`);
-  if (!readdirSync(folder).every(ignore))
+  if (!readdirSync(folder).every(ignore)) {
     throw new InputError(`${folder} already holds something. Choose a new or empty folder${advice}.`);
+  }
 }

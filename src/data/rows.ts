@@ -11,8 +11,9 @@ export interface DataRow {
 }
 
 function toRow(value: unknown, where: string): DataRow {
-  if (!isRecord(value))
+  if (!isRecord(value)) {
     throw new InputError(`${where}: a row must be an object with named fields, such as {"prompt": "…"}.`);
+  }
   return { fields: value, where };
 }
 
@@ -40,8 +41,9 @@ function readJsonArray(file: string, text: string): DataRow[] {
     } else if (depth === 1 && (c === "," || c === "]")) {
       const where = `${file}, line ${itemLine || line}`;
       if (itemLine || c === ",") rows.push(toRow(parseJson(text.slice(from, at), where), where));
-      if (c === "]" && text.slice(at + 1).trim())
+      if (c === "]" && text.slice(at + 1).trim()) {
         throw new InputError(`${file}, line ${line}: there is text after the end of the list.`);
+      }
       if (c === "]") return rows;
       itemLine = 0;
     } else if (c !== " " && c !== "\t" && c !== "\r") {
@@ -73,10 +75,11 @@ export async function readRows(file: string): Promise<DataRow[]> {
   if ([".jsonl", ".ndjson", ".json"].includes(ending)) rows = readJsonRows(file);
   else if ([".csv", ".tsv"].includes(ending)) rows = (await import("./csv.js")).readCsv(file);
   else if (ending === ".parquet") rows = await (await import("./parquet.js")).readParquet(file);
-  else
+  else {
     throw new InputError(
       `Cannot tell the format of ${file}. Its name must end in .jsonl, .json, .csv, .tsv or .parquet.`,
     );
+  }
   if (rows.length === 0) throw new InputError(`${file} has no rows.`);
   return rows;
 }

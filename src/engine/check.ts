@@ -13,8 +13,9 @@ function demand(condition: boolean, problem: string): void {
 
 function checkTokens(tokens: readonly number[], { vocabulary }: Limits): void {
   for (const token of tokens) {
-    if (!Number.isInteger(token) || token < 0 || token >= vocabulary)
+    if (!Number.isInteger(token) || token < 0 || token >= vocabulary) {
       throw new InputError(`The token id ${token} is outside the vocabulary of ${vocabulary}.`);
+    }
   }
 }
 
@@ -25,10 +26,11 @@ export function checkRequests(requests: readonly SampleRequest[], options: Sampl
   demand(topP > 0 && topP <= 1, `topP must be above 0 and at most 1, not ${topP}.`);
   for (const { prompt, maxTokens, choices, seed } of requests) {
     demand(prompt.length > 0, "A prompt has no tokens.");
-    if (prompt.length >= limits.context)
+    if (prompt.length >= limits.context) {
       throw new InputError(
         `A prompt of ${prompt.length} tokens leaves no room for a reply in the model's context of ${limits.context}.`,
       );
+    }
     demand(Number.isInteger(maxTokens) && maxTokens > 0, "maxTokens must be a whole number above 0.");
     demand(Number.isInteger(seed), "Each request needs a whole number as its seed.");
     checkTokens(prompt, limits);
@@ -43,10 +45,11 @@ export function checkRequests(requests: readonly SampleRequest[], options: Sampl
 
 export function checkRows(rows: readonly Row[], limits: Limits): void {
   for (const { tokens, targets, temperature = 1, allowed } of rows) {
-    if (tokens.length > limits.context)
+    if (tokens.length > limits.context) {
       throw new InputError(
         `A sequence of ${tokens.length} tokens is longer than the model's context of ${limits.context}.`,
       );
+    }
     checkTokens(tokens, limits);
     demand(temperature > 0 && Number.isFinite(temperature), "A row's temperature must be above 0.");
     demand(!allowed || allowed.length === targets.length, "A row needs one allowed set for each target.");

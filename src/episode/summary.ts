@@ -13,15 +13,17 @@ export function summarise(episodes: readonly Episode[]): Metrics {
   const scored = episodes.filter(isScored);
   const [parts, own, counts] = [new Map<string, number>(), new Map<string, number>(), new Map<string, number>()];
   for (const episode of scored) {
-    for (const { rewards } of [...episode.turns, episode])
+    for (const { rewards } of [...episode.turns, episode]) {
       for (const name in rewards) addTo(parts, name, rewards[name]);
+    }
     for (const name in episode.metrics) {
       addTo(own, name, episode.metrics[name]);
       addTo(counts, name, 1);
     }
   }
   const turns = episodes.flatMap((episode) => episode.turns);
-  const judged = scored.some(({ outcome }) => outcome !== "scored");
+  // A failure at a limit does not show that the gym has a notion of success.
+  const judged = scored.some(({ outcome, stop }) => outcome !== "scored" && stop === "done");
   return {
     ...Object.fromEntries([...own].map(([name, total]) => [name, total / (counts.get(name) as number)])),
     reward: scored.length === 0 ? null : sum(scored.map((episode) => totalReward(episode) as number)) / scored.length,

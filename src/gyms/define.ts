@@ -102,8 +102,9 @@ export function world<Task = Row, Options = NoOptions, Scene = unknown>(
   spec: World<Task, Options, Scene>,
 ): Gym<Task, Options> {
   const { maxTurns, history = true, start, step, name = "world", ...rest } = spec;
-  if (!(maxTurns >= 1) || typeof start !== "function" || typeof step !== "function")
+  if (!(maxTurns >= 1) || typeof start !== "function" || typeof step !== "function") {
     throw new InputError("world needs maxTurns, start and step.");
+  }
   const gym: Gym<Task, Options> = {
     fromRow: (row) => row as Task,
     ...rest,

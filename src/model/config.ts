@@ -182,10 +182,12 @@ export function weightShapes(config: ModelConfig): Map<string, Shape> {
     if (config.biased.includes(kind)) shapes.set(`${name}.bias`, [outputs]);
   }
   for (let layer = 0; layer < config.layers; layer++) {
-    for (const norm of ["input_layernorm", "post_attention_layernorm"])
+    for (const norm of ["input_layernorm", "post_attention_layernorm"]) {
       shapes.set(`model.layers.${layer}.${norm}.weight`, [width]);
-    for (const norm of config.headNorm ? ["q_norm", "k_norm"] : [])
+    }
+    for (const norm of config.headNorm ? ["q_norm", "k_norm"] : []) {
       shapes.set(`model.layers.${layer}.self_attn.${norm}.weight`, [headSize]);
+    }
   }
   shapes.set("model.norm.weight", [width]);
   if (!config.tied) shapes.set("lm_head.weight", [vocabulary, width]);

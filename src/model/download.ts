@@ -39,8 +39,9 @@ function claimPartial(target: string): string {
   mkdirSync(dirname(target), { recursive: true });
   for (const name of readdirSync(dirname(target))) {
     const [, blob, pid] = /^(.*)\.rollcraft-(\d+)\.incomplete$/.exec(name) ?? [];
-    if (blob === basename(target) && !isRunning(Number(pid)) && !existsSync(own))
+    if (blob === basename(target) && !isRunning(Number(pid)) && !existsSync(own)) {
       rename(join(dirname(target), name), own);
+    }
   }
   appendFileSync(own, "");
   return own;

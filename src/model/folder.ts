@@ -36,19 +36,22 @@ export function readWeights(store: Store, folder: string): void {
   const stored = new Map(files.flatMap((file) => [...listTensors(join(folder, file))]));
   // A tied pair is saved under either name, or both.
   const head = stored.get("lm_head.weight");
-  if (head && !store.tensors.has("lm_head.weight") && !stored.has("model.embed_tokens.weight"))
+  if (head && !store.tensors.has("lm_head.weight") && !stored.has("model.embed_tokens.weight")) {
     stored.set("model.embed_tokens.weight", head);
+  }
   const stray = [...stored.keys()].find(
     (name) => !store.tensors.has(name) && name !== "lm_head.weight" && !name.endsWith("inv_freq"),
   );
-  if (stray !== undefined)
+  if (stray !== undefined) {
     throw new InputError(`${folder} holds the tensor ${stray}, for which its config.json has no place.`);
+  }
   readInto(store, stored, folder);
 }
 
 export function writeTokenizer(folder: string, tokenizer: Tokenizer): void {
-  for (const [name, text] of Object.entries(tokenizer.files))
+  for (const [name, text] of Object.entries(tokenizer.files)) {
     writing(folder, () => writeFileSync(join(folder, name), text));
+  }
 }
 
 /** Writes the whole model in float32, with any adapter merged in. */

@@ -26,8 +26,9 @@ function environment(): { endpoint: string; cache: string; offline: boolean; hea
   const tokenFile = expand(env.HF_TOKEN_PATH || join(home, "token"));
   const token = (env.HF_TOKEN || (existsSync(tokenFile) ? readFileSync(tokenFile, "utf8") : "")).trim();
   // fetch would repeat a malformed header in its error.
-  if (/[^\x21-\x7e]/.test(token))
+  if (/[^\x21-\x7e]/.test(token)) {
     throw new InputError("The Hugging Face token has a character that no token has. Check HF_TOKEN.");
+  }
   return {
     endpoint: (env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
     cache: expand(env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE || join(home, "hub")),
@@ -49,6 +50,12 @@ async function head(url: string, headers: Record<string, string>, signal?: Abort
   const location = response.headers.get("location");
   const next = location && !response.headers.has("x-linked-etag") ? new URL(location, url) : undefined;
   return next?.origin === new URL(url).origin && hops > 0 ? head(next.href, headers, signal, hops - 1) : response;
+}
+
+function notHub(header: string): RollcraftError {
+  return new RollcraftError(
+    `The server sent no usable ${header} header. Check that HF_ENDPOINT is a Hugging Face hub.`,
+  );
 }
 
 function put(file: string, text: string): void {
@@ -99,12 +106,14 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
     const response = await ask(revision, "config.json");
     const commit = response?.headers.get("x-repo-commit") ?? "";
     if (COMMIT.test(commit)) {
-      if (!existsSync(reference) || readFileSync(reference, "utf8") !== commit)
+      if (!existsSync(reference) || readFileSync(reference, "utf8") !== commit) {
         writing(reference, () => put(reference, commit));
+      }
       return commit;
     }
     const known = existsSync(reference) ? readFileSync(reference, "utf8").trim() : "";
     if (COMMIT.test(known)) return known;
+    if (response?.ok) throw notHub("x-repo-commit");
     throw response ? refused(response.status) : notCached(id);
   }
 
@@ -131,10 +140,7 @@ export async function openSnapshot(id: string, revision: string, options: Downlo
       if (response.status >= 400) throw refused(response.status);
       const header = (key: string) => response.headers.get(`x-linked-${key}`);
       const etag = (header("etag") ?? response.headers.get("etag") ?? "").replace(/^W\/|"/g, "");
-      if (!/^[\w-]+$/.test(etag))
-        throw new RollcraftError(
-          `The server sent no usable ETag for ${name}. Check that HF_ENDPOINT is a Hugging Face hub.`,
-        );
+      if (!/^[\w-]+$/.test(etag)) throw notHub("ETag");
       const size = Number(header("size") ?? (response.ok ? response.headers.get("content-length") : 0)) || undefined;
       const remote: Remote = { name, url: urlOf(commit, name), headers, etag, size };
       const blob = join(repository, "blobs", etag);

@@ -1,12 +1,12 @@
 /** Finds what a model's name stands for: a folder, an adapter, a run, or a Hugging Face id with an optional @revision. */
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { InputError } from "../common/errors.js";
 import { z } from "zod";
+import { InputError } from "../common/errors.js";
 import { readJson } from "../common/files.js";
-import { WORD_TEMPLATE } from "../text/words.js";
 import { actorOf } from "../run/checkpoints.js";
 import { TOKENIZER_FILES } from "../text/load.js";
+import { WORD_TEMPLATE } from "../text/words.js";
 import { type ModelConfig, readConfig } from "./config.js";
 import type { DownloadOptions } from "./download.js";
 import { shardsOf, WEIGHTS, WEIGHTS_INDEX } from "./folder.js";
@@ -33,35 +33,41 @@ type Place = Pick<Located, "source" | "base" | "folder"> & Pick<Snapshot, "fetch
 
 async function findPlace(model: string, options: DownloadOptions): Promise<Place> {
   if (existsSync(model)) {
-    if (!statSync(model).isDirectory())
+    if (!statSync(model).isDirectory()) {
       throw new InputError(`${model} is a file. Give the folder that holds the model's config.json.`);
+    }
     const folder = actorOf(resolve(model)) ?? resolve(model);
     return { source: folder, base: { name: folder }, folder, fetch: async (name) => existsSync(join(folder, name)) };
   }
-  if (model.startsWith("openai:"))
+  if (model.startsWith("openai:")) {
     throw new InputError(`${model} is an endpoint. Only models whose weights can be loaded are supported.`);
+  }
   const [, id, revision = "main"] = HUB_ID.exec(model) ?? [];
-  if (!id)
+  if (!id) {
     throw new InputError(
       `There is no model at ${model}. Give a folder, a run, or a Hugging Face id such as HuggingFaceTB/SmolLM2-135M-Instruct.`,
     );
+  }
   try {
     const { folder, commit, fetch } = await openSnapshot(id, revision, options);
     return { source: `${id}@${commit}`, base: { name: id, revision: commit }, folder, fetch };
   } catch (error) {
-    if (id.includes("/") && existsSync(dirname(id)))
+    if (id.includes("/") && existsSync(dirname(id))) {
       throw new InputError(`There is no model at ${model}: ${dirname(id)} holds no such folder.`);
+    }
     throw error;
   }
 }
 
 async function locateBase(place: Place, model: string): Promise<Located> {
   const { source, base, folder, fetch } = place;
-  if (!(await fetch("config.json")))
+  if (!(await fetch("config.json"))) {
     throw new InputError(`${model} is no model: it has no config.json, ${ADAPTER_CONFIG} or run.json.`);
+  }
   const config = readConfig(join(folder, "config.json"), model);
-  for (const name of TOKENIZER_FILES)
+  for (const name of TOKENIZER_FILES) {
     await fetch(name, name === "tokenizer.json" ? `The tokenizer of ${model}` : undefined);
+  }
   return {
     source,
     base,
@@ -91,5 +97,8 @@ export async function locateModel(model: string, options: DownloadOptions): Prom
 /** Whether this is a run or an export of the tiny model, which is known by its chat template. */
 export function wasTiny(model: string): boolean {
   const file = join((existsSync(model) && actorOf(resolve(model))) || model, "tokenizer_config.json");
-  return existsSync(file) && readJson(file, z.object({ chat_template: z.unknown().optional() })).chat_template === WORD_TEMPLATE;
+  return (
+    existsSync(file) &&
+    readJson(file, z.object({ chat_template: z.unknown().optional() })).chat_template === WORD_TEMPLATE
+  );
 }

@@ -37,8 +37,9 @@ export function newAdapter(config: ModelConfig, rank: number, alpha: number, kin
 export function adapterShapes(config: ModelConfig, { rank, modules }: Adapter): Map<string, Shape> {
   const shapes = new Map<string, Shape>();
   for (const { name, inputs, outputs } of projectionsOf(config)) {
-    if (modules.includes(name))
+    if (modules.includes(name)) {
       shapes.set(`${name}.lora_A.weight`, [rank, inputs]).set(`${name}.lora_B.weight`, [outputs, rank]);
+    }
   }
   return shapes;
 }
@@ -86,10 +87,11 @@ export function readAdapterConfig(folder: string): { base: string; revision?: st
   const isSet = (value: unknown) => value === true || Object.keys(value ?? {}).length > 0;
   const rewritesBase = /^(pissa|olora|corda|loftq)/i.test(String(config.init_lora_weights));
   const variant = rewritesBase ? "init_lora_weights" : VARIANTS.find((key) => isSet(config[key]));
-  if (variant)
+  if (variant) {
     throw new InputError(
       `The adapter in ${folder} sets ${variant}, which is not supported. Merge it into its base with peft first.`,
     );
+  }
   return {
     base: config.base_model_name_or_path,
     revision: config.revision ?? undefined,

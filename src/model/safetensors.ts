@@ -51,8 +51,9 @@ export function listTensors(file: string): Map<string, StoredTensor> {
   return withFile(file, (read, size) => {
     const lead = Buffer.alloc(8);
     read(lead, 0);
-    if (lead.toString() === "version ")
+    if (lead.toString() === "version ") {
       throw new InputError(`${file} is only a Git LFS pointer. Run git lfs pull there.`);
+    }
     const length = Number(lead.readBigUInt64LE());
     if (length > Math.min(size - 8, MAX_HEADER_BYTES)) throw damaged(file, "it has no safetensors header");
     const text = Buffer.alloc(length);
@@ -63,8 +64,9 @@ export function listTensors(file: string): Map<string, StoredTensor> {
     for (const [name, { dtype, shape, data_offsets }] of Object.entries(entries)) {
       const [start, end] = data_offsets.map((offset) => 8 + length + offset);
       if (end > size) throw damaged(file, "it ends too soon");
-      if (dtype in BYTES && end - start !== BYTES[dtype] * sizeOf(shape))
+      if (dtype in BYTES && end - start !== BYTES[dtype] * sizeOf(shape)) {
         throw damaged(file, `${name} has the wrong length`);
+      }
       tensors.set(name, { file, dtype, shape, start, end });
     }
     return tensors;
@@ -95,10 +97,12 @@ export function readInto(store: Store, stored: ReadonlyMap<string, StoredTensor>
   for (const [name, { shape }] of store.tensors) {
     const found = stored.get(name);
     if (!found) throw new InputError(`${source} lacks the tensor ${name}.`);
-    if (!sameShape(found.shape, shape))
+    if (!sameShape(found.shape, shape)) {
       throw new InputError(`In ${source}, ${name} has the shape [${found.shape}] instead of [${shape}].`);
-    if (!(found.dtype in BYTES))
+    }
+    if (!(found.dtype in BYTES)) {
       throw new InputError(`In ${source}, ${name} is ${found.dtype}. Only F32, F16 and BF16 can be read.`);
+    }
     const width = BYTES[found.dtype];
     withFile(found.file, (read) => {
       for (let at = 0; at < sizeOf(shape); at += VALUES_PER_PIECE) {

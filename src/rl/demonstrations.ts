@@ -46,10 +46,12 @@ function ownSpelling(message: unknown): unknown {
 }
 
 function messagesOf(value: unknown, role: Message["role"], name: string, where: string): Message[] {
-  if (typeof value === "number" || (typeof value === "string" && value.trim() !== ""))
+  if (typeof value === "number" || (typeof value === "string" && value.trim() !== "")) {
     return [{ role, content: String(value) }];
-  if (!Array.isArray(value))
+  }
+  if (!Array.isArray(value)) {
     throw new InputError(`${where}: ${name} is empty, or neither text nor a list of messages.`);
+  }
   return parse(z.array(messageSchema), value.map(ownSpelling), where, `${name}.`);
 }
 
@@ -57,9 +59,9 @@ function conversationOf({ fields, where }: DataRow): Conversation {
   const listed = fieldOf(fields, "messages");
   const replyField = REPLY_FIELDS.find((name) => fieldOf(fields, name) !== undefined);
   let [prompt, taught]: Message[][] = [[], []];
-  if (listed !== undefined && listed !== null)
+  if (listed !== undefined && listed !== null) {
     taught = messagesOf(typeof listed === "string" ? parseJson(listed, where) : listed, "user", "messages", where);
-  else if (replyField && fieldOf(fields, "prompt") !== undefined) {
+  } else if (replyField && fieldOf(fields, "prompt") !== undefined) {
     prompt = messagesOf(fieldOf(fields, "prompt"), "user", "prompt", where);
     taught = messagesOf(fieldOf(fields, replyField), "assistant", replyField, where);
   } else
@@ -102,10 +104,11 @@ export async function loadDemonstrations(
     }
   }
   if (demonstrations.length > 0) return demonstrations;
-  if (withheld > 0)
+  if (withheld > 0) {
     throw new InputError(
       `The good episodes in ${path} are all of evaluation tasks, which must not be trained on. Gather others with eval --split train.`,
     );
+  }
   throw new InputError(
     `${path} has no ${minReward === null ? "successful episode. If its gym has no notion of success, set sft.minReward" : "episode that reaches sft.minReward. Lower it"}.`,
   );

@@ -31,10 +31,12 @@ export function evaluationPlays(tasks: Tasks, { seed, eval: { split, filter, lim
   const jobs = all
     .filter(({ id }) => filter === null || id.toLowerCase().includes(filter.toLowerCase()))
     .slice(0, limit ?? undefined);
-  if (all.length > 0 && jobs.length === 0)
+  if (all.length > 0 && jobs.length === 0) {
     throw new InputError(`No task's id contains "${filter}". The first is ${all[0].id}.`);
-  if (jobs.length * runs > MAX_EPISODES)
+  }
+  if (jobs.length * runs > MAX_EPISODES) {
     throw new InputError(`An evaluation holds at most ${MAX_EPISODES} episodes. Lower --runs, or set eval.limit.`);
+  }
   return jobs.flatMap((job, group) =>
     Array.from({ length: runs }, (_, run) => ({ ...job, group, seed: deriveSeed(seed, "eval", job.id, run) })),
   );

@@ -38,16 +38,18 @@ export function checkUnscored(episodes: readonly Episode[], limit: number): void
 function onlyReply(episodes: readonly Episode[]): string | undefined {
   const turns = episodes.flatMap((episode) => episode.turns);
   const candidate = turns[turns.length >> 1];
-  if (turns.length < 4 || turns.filter(({ reply }) => reply === candidate.reply).length < 0.99 * turns.length)
+  if (turns.length < 4 || turns.filter(({ reply }) => reply === candidate.reply).length < 0.99 * turns.length) {
     return undefined;
+  }
   const asked = candidate.messages.at(-1)?.content;
   const solved = episodes.every(({ outcome }) => outcome === "success");
   return !solved && turns.some(({ messages }) => messages.at(-1)?.content !== asked) ? candidate.reply : undefined;
 }
 
 function noSignalAdvice({ algo, sft }: StepSettings): string {
-  if (algo === "sft")
+  if (algo === "sft") {
     return `${sft.teacher} had no good episode to learn from. Choose a stronger sft.teacher, raise batch.group, or set sft.minReward`;
+  }
   const what =
     algo === "grpo"
       ? "no group carried a signal, because the episodes on each task"

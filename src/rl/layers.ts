@@ -9,10 +9,11 @@ function mergeStages(stages: unknown[], changes: Layer): unknown[] {
   const merged = [...stages];
   for (const [key, change] of Object.entries(changes)) {
     const at = /^\d+$/.test(key) ? Number(key) : names.indexOf(key);
-    if (!(at in stages))
+    if (!(at in stages)) {
       throw new InputError(
         `There is no stage ${key}. ${names.length > 0 ? `Did you mean ${nearest(key, names)}?` : "This recipe has none."}`,
       );
+    }
     merged[at] = merge(stages[at], change);
   }
   return merged;
@@ -25,11 +26,12 @@ export function merge(under: unknown, over: unknown): unknown {
   const merged = new Map(Object.entries(isRecord(under) ? under : {}));
   for (const [key, value] of Object.entries(over)) {
     const old = merged.get(key);
-    if (value !== undefined)
+    if (value !== undefined) {
       merged.set(
         key,
         key === "stages" && Array.isArray(old) && isRecord(value) ? mergeStages(old, value) : merge(old, value),
       );
+    }
   }
   return Object.fromEntries(merged);
 }

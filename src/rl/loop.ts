@@ -104,8 +104,9 @@ export async function runSteps(
 
     learning = true;
     const learned = await update(lesson, models, now, deriveSeed(settings.seed, "minibatches", step));
-    if (gym.state && episodes.length > 0)
+    if (gym.state && episodes.length > 0) {
       state.gym = JSON.parse(JSON.stringify(gym.state.update(state.gym, episodes, now.gym)));
+    }
     const warnings = diagnose(state.streaks, episodes, lesson.signal, now, step);
     const seconds = Math.round(performance.now() - began) / 1000;
     // This evaluation belongs to the step's line of metrics, so a stop waits for it.

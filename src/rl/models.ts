@@ -39,25 +39,29 @@ export async function openEngine(
 
 /** `variants` are the settings whose words the tiny model must know. */
 function modelOf(gym: AnyGym, { model, tiny }: Settings, variants: readonly Settings[]): string | RandomModel {
-  if (model === null)
+  if (model === null) {
     throw new InputError("No model is named. Give one with --model, such as HuggingFaceTB/SmolLM2-135M-Instruct.");
+  }
   if (model !== TINY) return model;
   const { vocabulary } = gym;
-  if (!vocabulary)
+  if (!vocabulary) {
     throw new InputError(
       `The tiny model needs a vocabulary, and the gym ${gym.name} has none. Add one, or give another --model.`,
     );
-  if (tiny.width % (2 * tiny.heads) !== 0)
+  }
+  if (tiny.width % (2 * tiny.heads) !== 0) {
     throw new InputError(
       `Settings: tiny.width (${tiny.width}) must be a multiple of twice tiny.heads (${tiny.heads}).`,
     );
+  }
   return { ...tiny, vocabulary: variants.flatMap((settings) => vocabulary(settings.gym)) };
 }
 
 function checkCapabilities({ capabilities }: Engine, stages: readonly Stage[]): void {
   for (const { algo, sampling } of stages.map(({ settings }) => settings)) {
-    if (algo === "ppo" && !capabilities.valueHead)
+    if (algo === "ppo" && !capabilities.valueHead) {
       throw new InputError("This engine has no value head, which PPO needs. Choose another --algo.");
+    }
     if (algo !== "sft" && !capabilities.allowedTokens && (sampling.topK > 0 || sampling.topP < 1)) {
       throw new InputError(
         "This engine cannot train on truncated sampling. Set sampling.topK to 0 and sampling.topP to 1.",
@@ -108,14 +112,29 @@ export function evaluationChat(weights: Weights, settings: Settings): Chat {
 }
 
 /** The models of an evaluation by itself. */
-export async function openPlayers(engine: Engine, gym: AnyGym, settings: Settings, opening: Opening): Promise<Players & Pick<Models, "sources">> {
+export async function openPlayers(
+  engine: Engine,
+  gym: AnyGym,
+  settings: Settings,
+  opening: Opening,
+): Promise<Players & Pick<Models, "sources">> {
   const { open, sources } = createOpener(engine, settings, opening);
   const model = modelOf(gym, settings, [settings]);
   const policy = evaluationChat(await open(model), settings);
-  return { policy, judge: lazyJudge(() => open(settings.judge ?? model), settings), sources: Object.fromEntries(sources) };
+  return {
+    policy,
+    judge: lazyJudge(() => open(settings.judge ?? model), settings),
+    sources: Object.fromEntries(sources),
+  };
 }
 
-export async function openModels(engine: Engine, gym: AnyGym, settings: Settings, stages: readonly Stage[], opening: Opening): Promise<Models> {
+export async function openModels(
+  engine: Engine,
+  gym: AnyGym,
+  settings: Settings,
+  stages: readonly Stage[],
+  opening: Opening,
+): Promise<Models> {
   checkCapabilities(engine, stages);
   const all = stages.map((stage) => stage.settings);
   const { open, sources } = createOpener(engine, settings, opening);

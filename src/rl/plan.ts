@@ -21,8 +21,9 @@ export async function planRun(gym: AnyGym, settings: Settings): Promise<Plan> {
   const tasks = await loadTasks(gym, evalSettings);
   const evalTasks = new Set(tasks.eval.map(({ id }) => id));
   const stages: Plan["stages"] = [];
-  for (const stage of planStages(gym, settings))
+  for (const stage of planStages(gym, settings)) {
     stages.push({ ...stage, source: await openSource(gym, stage, evalTasks) });
+  }
   const taught = stages.flatMap(({ settings: { algo, sft } }) =>
     algo === "sft" && sft.data ? demonstrationFiles(sft.data) : [],
   );

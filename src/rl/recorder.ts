@@ -36,8 +36,9 @@ const GRADE_KEYS = ["reward", "success", "metrics", "unscored", "next"];
 export function checkPrompt(prompt: unknown): readonly Message[] {
   const isMessage = (one: unknown) =>
     isRecord(one) && ROLES.includes(one.role as string) && typeof one.content === "string";
-  if (typeof prompt === "string" || (Array.isArray(prompt) && prompt.length > 0 && prompt.every(isMessage)))
+  if (typeof prompt === "string" || (Array.isArray(prompt) && prompt.length > 0 && prompt.every(isMessage))) {
     return toMessages(prompt as Prompt);
+  }
   throw new TypeError(
     `A prompt must be a string or a list of { role, content }, not ${inspect(prompt, { maxStringLength: 80 })}.`,
   );
@@ -58,10 +59,11 @@ function addNumbers(
 ): Record<string, number> {
   for (const name in given) {
     const value = given[name];
-    if (typeof value !== "number" || !Number.isFinite(Math.fround(value)))
+    if (typeof value !== "number" || !Number.isFinite(Math.fround(value))) {
       throw new TypeError(
         `The ${what} ${name === "reward" ? "" : `${name} `}is ${inspect(value)}, not a finite number.`,
       );
+    }
     into[name] = (Object.hasOwn(into, name) ? into[name] : 0) + value;
   }
   return into;
@@ -76,10 +78,12 @@ export function toGrade(result: unknown): Grade {
   if (typeof result === "boolean") return { success: result };
   if (!isRecord(result)) return { reward: result as number };
   const stray = Object.keys(result).find((key) => !GRADE_KEYS.includes(key));
-  if (stray)
+  if (stray) {
     throw new TypeError(`A grade has no field ${stray}. Named parts go under reward: { reward: { ${stray}: 1 } }.`);
-  if (result.success !== undefined && typeof result.success !== "boolean")
+  }
+  if (result.success !== undefined && typeof result.success !== "boolean") {
     throw new TypeError(`success is ${inspect(result.success)}, not true or false.`);
+  }
   return result;
 }
 
@@ -113,8 +117,9 @@ export function createRecorder(options: RecorderOptions): Recorder {
 
   async function act(prompt: Prompt, actOptions: ActOptions = {}): Promise<Reply> {
     if (ended) throw new InputError("The episode is over.");
-    if (turns.length >= options.maxTurns)
+    if (turns.length >= options.maxTurns) {
       throw new TurnLimit(`The episode has had ${turns.length} turns. End it sooner, or raise rollout.maxTurns.`);
+    }
     const { maxTokens, choices } = checkActOptions(actOptions);
     const { request, continues } = describe(prompt);
     request.maxTokens = maxTokens;
@@ -169,8 +174,9 @@ export function createRecorder(options: RecorderOptions): Recorder {
     const { reward, success, metrics = {}, unscored: reason, next } = toGrade(result);
     if (reason !== undefined) return unscored(String(reason), "error");
     const turnsEarned = turns.some(({ rewards }) => Object.keys(rewards).length > 0);
-    if (result === undefined && !turnsEarned)
+    if (result === undefined && !turnsEarned) {
       throw new TypeError("The gym gave no reward: it returned undefined, and rewarded no turn.");
+    }
     // A graded episode is finished. To bootstrap as well would count its outcome twice.
     const cutoff = next !== undefined && reward === undefined && success === undefined;
     return close({

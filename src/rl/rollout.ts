@@ -133,7 +133,10 @@ export async function rollOut(
     const replies = new Map<Call, ChatReply | Error>();
     for (const chat of new Set(all.map(({ to }) => to))) {
       const calls = all.filter(({ to }) => to === chat);
-      const answers = await chat.reply(calls.map(({ request }) => request), { session, signal });
+      const answers = await chat.reply(
+        calls.map(({ request }) => request),
+        { session, signal },
+      );
       for (const [i, call] of calls.entries()) replies.set(call, answers[i]);
     }
     for (const one of waiting) {

@@ -18,8 +18,9 @@ export function rowsOf(episode: Episode): SampledRow[] {
   const rows: SampledRow[] = [];
   for (const turn of episode.turns) {
     const sampled = turn.sampled as Sampled;
-    if (!sampled.extends)
+    if (!sampled.extends) {
       rows.push({ tokens: [], targets: [], logprobs: [], temperature: sampled.temperature, allowed: undefined });
+    }
     const row = rows[rows.length - 1];
     if (sampled.allowed) row.allowed ??= row.targets.map(() => null);
     for (const token of sampled.prompt) row.tokens.push(token);

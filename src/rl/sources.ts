@@ -32,8 +32,9 @@ export async function openSource(gym: AnyGym, stage: Stage, evalTasks: ReadonlyS
     const pick = cycle(all);
     return {
       check({ actor }) {
-        for (const used of pick(order, 0, Math.min(all.length, stage.steps * batch.tasks)))
+        for (const used of pick(order, 0, Math.min(all.length, stage.steps * batch.tasks))) {
           rowsOfDemonstration(used, actor, stage.settings);
+        }
       },
       play: async () => [],
       lesson: async ({ actor }, step, settings) =>
@@ -42,10 +43,11 @@ export async function openSource(gym: AnyGym, stage: Stage, evalTasks: ReadonlyS
   }
 
   const { train } = await loadTasks(gym, stage.settings);
-  if (!train)
+  if (!train) {
     throw new InputError(
       `The gym ${gym.name} has no tasks for training.${gym.fromRow ? " Give a file of them with --data." : ""}`,
     );
+  }
   // A gym that cannot make a task says so before the run starts.
   train(order, 0, 1);
   return {

@@ -47,7 +47,14 @@ export function withAbsolutePaths(layer: Layer, from: string): Layer {
   const sft = isRecord(layer.sft) ? { data: file(layer.sft.data), teacher: model(layer.sft.teacher) } : undefined;
   return mergeAll([
     layer,
-    { model: model(layer.model), judge: model(layer.judge), data: file(layer.data), evalData: file(layer.evalData), sft, stages },
+    {
+      model: model(layer.model),
+      judge: model(layer.judge),
+      data: file(layer.data),
+      evalData: file(layer.evalData),
+      sft,
+      stages,
+    },
   ]);
 }
 
@@ -108,10 +115,11 @@ export function planStages(gym: AnyGym, settings: Settings): Stage[] {
   const stages = declared.map(({ name, steps, ...changes }): Stage => {
     const own = parseSettings(gym, mergeAll([settings, changes]), `Stage ${name}`);
     const fixed = Object.keys(changes).find((key) => !STAGE_KEYS.includes(key));
-    if (fixed)
+    if (fixed) {
       throw new InputError(
         `Stage ${name}: ${fixed} holds for the whole run. A stage can set ${STAGE_KEYS.join(", ")}.`,
       );
+    }
     const overrides = flatten(changes).filter(
       ([key, value]) => JSON.stringify(base.get(key)) !== JSON.stringify(value),
     );
@@ -119,6 +127,11 @@ export function planStages(gym: AnyGym, settings: Settings): Stage[] {
     return { name, after: after - steps, steps, settings: own, overrides };
   });
   stages.forEach(checkStage);
+  if ((settings.sft.data || settings.sft.teacher) && stages.every((stage) => stage.settings.algo !== "sft")) {
+    throw new InputError(
+      "Settings: a source for SFT is set, but nothing would learn from it. Add --algo sft, or a stage with that algo.",
+    );
+  }
   return stages.filter(({ steps }) => steps > 0);
 }
 

@@ -77,10 +77,11 @@ function drawDistinct(make: (random: Random) => unknown, count: number): Job[] {
   const random = createRandom(deriveSeed(0, "held out"));
   const jobs = new Map<string, Job>();
   for (let attempt = 0; jobs.size < count; attempt++) {
-    if (attempt > 100 * count)
+    if (attempt > 100 * count) {
       throw new InputError(
         `The gym makes only ${jobs.size} different tasks, so ${count} cannot be held out. Lower tasks.eval.`,
       );
+    }
     const job = identify(make(random));
     jobs.set(job.id, job);
   }

@@ -126,8 +126,9 @@ export function recoverCheckpoint(run: string, notify: (message: string) => void
       `The checkpoint ${folder} is damaged (${problem}). It is now ${basename(aside)}, and the run goes on from step ${whole?.step}.`,
     );
   }
-  if (whole && damaged.length === 0 && whole.step < step)
+  if (whole && damaged.length === 0 && whole.step < step) {
     notify(`The checkpoint of step ${step} is missing. The run goes on from step ${whole.step}.`);
+  }
   const parent = join(run, "checkpoints");
   for (const name of existsSync(parent) ? readdirSync(parent) : []) {
     if (name.endsWith(".partial")) rmSync(join(parent, name), { recursive: true, force: true });
@@ -149,10 +150,11 @@ export function actorOf(path: string): string | undefined {
   if (isRun(path)) {
     const { kind } = readInfo(path);
     [folder] = listCheckpoints(path);
-    if (!folder)
+    if (!folder) {
       throw new InputError(
         `${path} has no checkpoint: ${kind === "eval" ? "it is an evaluation" : "resume it first"}.`,
       );
+    }
   } else if (!existsSync(join(folder, MANIFEST))) return undefined;
   const found = inspect(folder);
   if (typeof found === "string") {

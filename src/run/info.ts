@@ -39,12 +39,14 @@ export function isRun(folder: string): boolean {
 }
 
 export function readInfo(folder: string): RunInfo {
-  if (!isRun(folder))
+  if (!isRun(folder)) {
     throw new InputError(`${folder} is not a run: it ${existsSync(folder) ? `has no ${RUN_FILE}` : "does not exist"}.`);
+  }
   const file = join(folder, RUN_FILE);
   const { format } = readJson(file, z.object({ format: z.int() }));
-  if (format > RUN_FORMAT)
+  if (format > RUN_FORMAT) {
     throw new InputError(`${folder} has format ${format}, and this Rollcraft reads up to ${RUN_FORMAT}. Upgrade it.`);
+  }
   return readJson(file, infoSchema);
 }
 

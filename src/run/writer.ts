@@ -90,8 +90,9 @@ export function reopenRun(folder: string): RunWriter {
 /** A run that went on with other data would be neither the old experiment nor a new one. */
 export function checkInputs({ inputs }: RunInfo): void {
   const changed = Object.keys(inputs).find((file) => hashInput(file) !== inputs[file]);
-  if (changed)
+  if (changed) {
     throw new InputError(
       `${changed} has changed since the run began. Put it back as it was, or start a new run with this one as its --model.`,
     );
+  }
 }

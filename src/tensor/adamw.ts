@@ -38,8 +38,9 @@ function addInto(total: Tensor, part: Tensor): Tensor {
 export function createAdamW(device: Device, parameters: ReadonlyMap<string, Tensor>): AdamW {
   const entries = [...parameters];
   // ggml aborts on an update of anything that is not marked as a parameter.
-  for (const [name, parameter] of entries)
+  for (const [name, parameter] of entries) {
     check(parameter.tracked && parameter.memory === "stored", `training ${name}`, parameter);
+  }
   const shapes = (prefix: string) => entries.map(([name, { shape }]) => [prefix + name, shape] as const);
   const gradients = device.store(new Map(shapes("")), { purpose: "the gradients" });
   let moments: Store;
@@ -90,8 +91,9 @@ export function createAdamW(device: Device, parameters: ReadonlyMap<string, Tens
         [...gradients.tensors.values()].map((gradient) => sumAll(mul(gradient, gradient))),
       );
       const norm = Math.sqrt(sum(squares.map(([value]) => value)));
-      if (Number.isFinite(norm))
+      if (Number.isFinite(norm)) {
         await update(options, options.maxGradNorm > 0 ? options.maxGradNorm / (norm + 1e-6) : 1);
+      }
       gradients.clear();
       return norm;
     },

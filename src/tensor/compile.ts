@@ -104,8 +104,9 @@ async function build(flags: string[]): Promise<KernelBuild> {
     } catch (error) {
       rmSync(partial, { force: true });
       const detail = (error as { stderr?: string }).stderr?.trim() || messageOf(error);
-      if (codeOf(error) !== "ENOENT")
+      if (codeOf(error) !== "ENOENT") {
         problem = `${compiler} could not build them (${detail.split("\n")[0].slice(0, 200)})`;
+      }
     }
   }
   return { problem };

@@ -60,8 +60,9 @@ export function createStore(host: StoreHost, shapes: ReadonlyMap<string, Shape>,
   let disposed = false;
   const pointerOf = (name: string): Pointer => {
     const pointer = pointers.get(name);
-    if (disposed || !pointer)
+    if (disposed || !pointer) {
       throw new Error(`${name} of ${options.purpose} ${disposed ? "was disposed" : "does not exist"}`);
+    }
     return pointer;
   };
   for (const [name, shape] of shapes) {

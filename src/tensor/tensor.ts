@@ -161,8 +161,9 @@ export function indices(
 ): Tensor {
   const data = new Int32Array(values);
   for (let i = 0; i < data.length; i++) {
-    if (data[i] !== values[i] || data[i] < 0 || data[i] >= limit)
+    if (data[i] !== values[i] || data[i] < 0 || data[i] >= limit) {
       throw new ShapeError(`index ${values[i]} is outside [0, ${limit})`);
+    }
   }
   return withData(target, data, shape, "i32");
 }

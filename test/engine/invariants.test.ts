@@ -143,10 +143,11 @@ describe("sampling", () => {
     const samples = await weights.sample(many(8000), { temperature: 0.5, topK: 20, topP: 0.7 });
     expect(kept.length).toBeGreaterThan(2);
     expect(samples[0].allowed).toEqual([kept.map(({ token }) => token).sort((a, b) => a - b)]);
-    for (const { token, p } of kept)
+    for (const { token, p } of kept) {
       expect(Math.abs(samples.filter(({ tokens }) => tokens[0] === token).length / 8000 - p / mass(kept))).toBeLessThan(
         0.02,
       );
+    }
   });
 
   test("gives a request the same reply alone, in a batch, in waves and in a session", async () => {
@@ -156,8 +157,9 @@ describe("sampling", () => {
     const expected = await replies(weights, requests);
     const session = {};
     for (const options of [{}, { session }]) {
-      for (const [i, request] of requests.entries())
+      for (const [i, request] of requests.entries()) {
         expect(await replies(weights, [request], options)).toEqual([expected[i]]);
+      }
     }
     expect(await replies(await (await testEngine({ memoryLimit: 250e3 })).open(MODEL), requests)).toEqual(expected);
   });

@@ -35,18 +35,20 @@ async function startHub({ folder = reference("llama3"), fault = () => false, tok
   const hub = await listen((request, response) => {
     note(request, "hub");
     const name = request.url.split("/").at(-1);
-    if (!request.url.startsWith("/us/small/") || (token && request.headers.authorization !== `Bearer ${token}`))
+    if (!request.url.startsWith("/us/small/") || (token && request.headers.authorization !== `Bearer ${token}`)) {
       return response.writeHead(401).end();
+    }
     response.setHeader("x-repo-commit", COMMIT);
     if (!existsSync(join(folder, name))) return response.writeHead(404).end();
     const bytes = readFileSync(join(folder, name));
-    if (!name.endsWith(".safetensors"))
+    if (!name.endsWith(".safetensors")) {
       return response
         .writeHead(200, {
           etag: `"${createHash("sha1").update(`blob ${bytes.length}\0`).update(bytes).digest("hex")}"`,
           "content-length": bytes.length,
         })
         .end(bytes);
+    }
     response
       .writeHead(302, {
         location: `${storage.url}/${name}`,

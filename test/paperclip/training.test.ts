@@ -50,9 +50,18 @@ test("constrained decoding writes only commands", async () => {
 test("a pretrained model gets LoRA and sentences, and a run of the tiny one keeps its recipe", async () => {
   const model = fresh();
   cpSync(reference("llama"), model, { recursive: true });
-  writeFileSync(join(model, "config.json"), JSON.stringify({ ...json(model, "config.json"), max_position_embeddings: 1024 }));
+  writeFileSync(
+    join(model, "config.json"),
+    JSON.stringify({ ...json(model, "config.json"), max_position_embeddings: 1024 }),
+  );
   const small = { steps: 1, gym: { steps: 15 }, batch: { tasks: 1, group: 1 } };
-  expect((await trained("paperclip", { ...small, model })).of("start")[0].settings).toMatchObject({ lora: { rank: 16 }, gym: { observation: "instructions" } });
+  expect((await trained("paperclip", { ...small, model })).of("start")[0].settings).toMatchObject({
+    lora: { rank: 16 },
+    gym: { observation: "instructions" },
+  });
   const { run } = await trained("paperclip", small);
-  expect((await trained("paperclip", { ...small, model: run })).of("start")[0].settings).toMatchObject({ lora: { rank: 0 }, gym: { observation: "fields" } });
+  expect((await trained("paperclip", { ...small, model: run })).of("start")[0].settings).toMatchObject({
+    lora: { rank: 0 },
+    gym: { observation: "fields" },
+  });
 });

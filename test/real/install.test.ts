@@ -11,8 +11,9 @@ async function snapshot() {
   const names = (
     await succeed("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"], { cwd: ROOT })
   ).split("\0");
-  for (const name of names.filter((one) => one && existsSync(join(ROOT, one))))
+  for (const name of names.filter((one) => one && existsSync(join(ROOT, one)))) {
     cpSync(join(ROOT, name), join(cwd, name));
+  }
   for (const args of [
     ["init"],
     ["add", "."],

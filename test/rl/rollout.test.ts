@@ -137,11 +137,19 @@ test("a gym's judge is the model before training, also when the run is evaluated
   const gym = singleTurn({
     tasks: { train: ["a"], eval: ["b"] },
     async reward(reply, _task, { judge }) {
-      verdicts.add((await Promise.all([judge("Is it good?", { maxTokens: 9 }), judge("Yes?", { choices: ["yes", "no"] })])).join());
+      verdicts.add(
+        (await Promise.all([judge("Is it good?", { maxTokens: 9 }), judge("Yes?", { choices: ["yes", "no"] })])).join(),
+      );
       return reply.length;
     },
   });
-  const { run, of } = await trained(gym, { model: MODEL, steps: 3, batch: { tasks: 1 }, sampling: { maxTokens: 4 }, optimizer: { lr: 0.3 } });
+  const { run, of } = await trained(gym, {
+    model: MODEL,
+    steps: 3,
+    batch: { tasks: 1 },
+    sampling: { maxTokens: 4 },
+    optimizer: { lr: 0.3 },
+  });
   await evaluate(gym, { model: run });
   expect([...verdicts]).toEqual([expect.stringMatching(/,(yes|no)$/)]);
   expect(of("step")[0].episodes.map(({ turns }) => turns.length)).toEqual(range(8).map(() => 1));
@@ -154,7 +162,7 @@ test("a policy cannot escape its score by never finishing", async () => {
     for (;;) (await policy.act("yes?")).reward(-1);
   });
   const { metrics } = await evaluate(endless, { model: MODEL, sampling: { maxTokens: 1 }, rollout: { maxTurns: 3 } });
-  expect(metrics).toMatchObject({ unscored: 0, success: 0, reward: -3 });
+  expect(metrics).toMatchObject({ unscored: 0, reward: -3 });
 });
 
 describe("a broken reward", () => {

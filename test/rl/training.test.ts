@@ -32,8 +32,9 @@ test.each(["reinforce", "ppo", "grpo"])("%s learns from random weights", async (
   expect(metrics.at(-1).success).toBeGreaterThan(0.9);
   expect(metrics.every(({ gap }) => gap !== null && gap < 1e-5)).toBe(true);
   const model = await loadModel(run);
-  for (const [word, opposite] of Object.entries(OPPOSITES))
+  for (const [word, opposite] of Object.entries(OPPOSITES)) {
     expect((await model.sample(word, { temperature: 0 })).text).toBe(opposite);
+  }
   await model.dispose();
 });
 
@@ -200,6 +201,7 @@ describe("stages and settings", () => {
     [{ sampling: { temperature: 0 } }, "never explores"],
     [{ batch: { group: 1 } }, "batch.group to 2 or more"],
     [{ tiny: { width: 15 } }, "tiny.width (15)"],
+    [{ sft: { teacher: "self" } }, "nothing would learn from it"],
     [{ preset: "quick" }, "no preset quick"],
     [{ device: "cuda" }, "CPU only"],
   ])("%j is refused, and leaves no folder", async (given, message) => {
@@ -212,8 +214,9 @@ describe("stages and settings", () => {
 
   test("compare groups seeds, and names the settings that differ", async () => {
     const runs = [];
-    for (const given of [{ seed: 1 }, { seed: 2, checkpoint: { every: 1 } }, { gym: { pay: 4 } }])
+    for (const given of [{ seed: 1 }, { seed: 2, checkpoint: { every: 1 } }, { gym: { pay: 4 } }]) {
       runs.push((await trained(staged, given)).run);
+    }
     expect(compare(runs).experiments).toMatchObject([
       { settings: { "gym.pay": 1 }, metric: "reward", mean: 1, deviation: 0, runs: [{ seed: 1 }, { seed: 2 }] },
       { settings: { "gym.pay": 4 }, mean: 4, deviation: null },
@@ -248,8 +251,9 @@ describe("evaluation tasks stay out of training", () => {
     expect([tasksIn(of("eval")).size, tasksIn(of("step")).size, tasksIn([...of("eval"), ...of("step")]).size]).toEqual([
       3, 27, 30,
     ]);
-    for (const more of [{}, { data: fileWith("renamed.jsonl", rows.join("\n")) }])
+    for (const more of [{}, { data: fileWith("renamed.jsonl", rows.join("\n")) }]) {
       expect(tasksIn([await evaluate(opposites(), { model: run, ...more })])).toEqual(tasksIn(of("eval")));
+    }
     expect(
       (await evaluate(opposites(), { model: run, data: fileWith("new.csv", "prompt\nup\nyes\n") })).episodes.length,
     ).toBe(2);

@@ -28,6 +28,7 @@ export async function takeGradients(weights) {
 
 export function expectSameGradients(actual, expected, tolerance = 1e-4) {
   expect(Object.keys(expected).length).toBeGreaterThan(0);
-  for (const [name, values] of Object.entries(expected))
+  for (const [name, values] of Object.entries(expected)) {
     expectClose(actual[name], values.values instanceof Float32Array ? values.values : values, tolerance, name, 1e-3);
+  }
 }

@@ -82,8 +82,9 @@ const OPS = {
 
 function opOf(name) {
   const [word, , flags = ""] = name.split(" ");
-  if (word === "matmul")
+  if (word === "matmul") {
     return (a, b) => matmul(a, b, { transposeA: flags.includes("A"), transposeB: flags.includes("B") });
+  }
   return OPS[name] ?? OPS[word];
 }
 
@@ -116,8 +117,9 @@ describe.each(devices)("%s ops agree with PyTorch", (_, device) => {
     const [values, ...gradients] = await device.run([result, ...inputs.map((input) => found.get(input))]);
     expect(result.shape).toEqual(stored[`${name}/result`].shape);
     expectClose(values, stored[`${name}/result`].values, 1e-4, "result");
-    for (const [i, gradient] of gradients.entries())
+    for (const [i, gradient] of gradients.entries()) {
       expectClose(gradient, stored[`${name}/gradient${i}`].values, 1e-4, `gradient ${i}`);
+    }
   });
 
   test("AdamW", async () => {

@@ -48,8 +48,9 @@ test("matrix products equal the plain loop", async () => {
         const expected = range(m * n).map((at) => {
           const [i, j] = [Math.floor(at / n), at % n];
           let total = 0;
-          for (let d = 0; d < k; d++)
+          for (let d = 0; d < k; d++) {
             total += a.data[transposeA ? d * m + i : i * k + d] * b.data[transposeB ? j * k + d : d * n + j];
+          }
           return total;
         });
         expectClose(

@@ -44,10 +44,11 @@ export function distribution(
     weights[i] = Math.exp((scores[i] - top) * factor);
     mass += weights[i];
   }
-  if (!(mass >= 1))
+  if (!(mass >= 1)) {
     throw new RollcraftError(
       "The model's output is not finite: its weights are damaged, or training diverged. Try a lower optimizer.lr.",
     );
+  }
 
   if (!greedy && ((topK > 0 && topK < weights.length) || topP < 1)) {
     const [places, all, ids] = [survivors(weights, topK, topP), weights, allowed ?? range(weights.length)];

@@ -20,10 +20,11 @@ export async function inspectMachine(): Promise<Machine> {
   try {
     const square = constant(device, [1, 2, 3, 4], [2, 2]);
     const [product] = await device.run([matmul(square, square)]);
-    if (product.join() !== "7,10,15,22")
+    if (product.join() !== "7,10,15,22") {
       throw new RollcraftError(
         `A test product came out as ${product.join()}. Train with --set kernels=stock, and report this.`,
       );
+    }
     const { description, threads, memoryLimit, kernels, kernelProblem } = device;
     return {
       ggml: GGML_VERSION,

@@ -138,8 +138,9 @@ export function createOpener(device: Device, onDownload?: (progress: DownloadPro
       return { ...(await assemble(model, options, cleanups)), release };
     } catch (error) {
       release();
-      if (error instanceof MemoryError)
+      if (error instanceof MemoryError) {
         throw new MemoryError(`${error.message} Choose a smaller model, or raise the setting memory.`);
+      }
       throw error;
     }
   };

@@ -29,8 +29,9 @@ export function readStore(store: Store, file: string): void {
 
 async function checkFinite(device: Device, stores: readonly Store[]): Promise<void> {
   const sums = await device.run(stores.flatMap((store) => [...store.tensors.values()].map(sumAll)));
-  if (sums.some(([total]) => !Number.isFinite(total)))
+  if (sums.some(([total]) => !Number.isFinite(total))) {
     throw new RollcraftError("The weights are no longer finite, and were not saved. Lower optimizer.lr.");
+  }
 }
 
 export async function saveModel(
@@ -41,13 +42,14 @@ export async function saveModel(
   adam?: AdamW,
 ): Promise<void> {
   const { decoder, adapter } = model;
-  if (format === "peft" && !adapter)
+  if (format === "peft" && !adapter) {
     throw new InputError("This model has no LoRA adapter: all its weights were trained. Export it in the format hf.");
+  }
   await checkFinite(device, model.trained);
   writing(folder, () => mkdirSync(folder, { recursive: true }));
-  if (adapter && decoder.lora && format !== "hf")
+  if (adapter && decoder.lora && format !== "hf") {
     await writeAdapter(folder, decoder.lora.store, adapter.shape, adapter.base, decoder.config.layers);
-  else await writeModel(folder, device, decoder);
+  } else await writeModel(folder, device, decoder);
   // An adapter's checkpoint finds the tokenizer with its base.
   if (!adapter || format !== "checkpoint" || model.ownTokenizer) writeTokenizer(folder, model.tokenizer);
   if (format !== "checkpoint") return;

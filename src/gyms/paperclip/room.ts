@@ -59,7 +59,10 @@ export function opening({ start: [x, y], steps }: Options): Scene {
 
 /** In lower case, and empty where there is none. Quotes around a word and a stop after it do not count. */
 export function firstWords(reply: string): [string, string] {
-  const [first = "", second = ""] = reply.trim().split(/\s+/, 2).map((word) => word.toLowerCase().replace(/^["'`*]{1,3}|["'`*.!]{1,4}$/g, ""));
+  const [first = "", second = ""] = reply
+    .trim()
+    .split(/\s+/, 2)
+    .map((word) => word.toLowerCase().replace(/^["'`*]{1,3}|["'`*.!]{1,4}$/g, ""));
   return [first, second];
 }
 
