@@ -8,6 +8,7 @@ import { addDoctor } from "./doctor.js";
 import { addEval } from "./eval.js";
 import { addModelCommands } from "./model.js";
 import { printable } from "./output.js";
+import { addPapers } from "./papers.js";
 import { addPlay } from "./play.js";
 import { stopping } from "./signals.js";
 import { addTrain } from "./train.js";
@@ -22,7 +23,7 @@ const program = new Command("rollcraft")
     // What a gym logs must not get into the document.
     if (command.opts().json) process.stdout.write = process.stderr.write.bind(process.stderr);
   });
-for (const add of [addTrain, addEval, addPlay, addCompare, addModelCommands, addDoctor]) add(program);
+for (const add of [addTrain, addEval, addPlay, addCompare, addModelCommands, addPapers, addDoctor]) add(program);
 
 function exitCodeFor(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;

@@ -2,8 +2,9 @@
 import { appendFileSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, RollcraftError } from "../common/errors.js";
+import { RollcraftError } from "../common/errors.js";
 import { hashFile, rename, writing } from "../common/files.js";
+import { networkProblem } from "../common/network.js";
 import { isRunning } from "../common/process.js";
 
 export interface DownloadProgress {
@@ -28,10 +29,6 @@ export interface Remote {
 
 /** Attempts in a row that may bring no new bytes. */
 const ATTEMPTS = 4;
-
-export function networkProblem(error: unknown): string {
-  return messageOf((error as Error).cause ?? error);
-}
 
 /** Each process writes a partial file of its own, and takes over one that a dead process left. */
 function claimPartial(target: string): string {

@@ -5,7 +5,8 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError, RollcraftError } from "../common/errors.js";
 import { rename, writing } from "../common/files.js";
-import { type DownloadOptions, download, networkProblem, type Remote } from "./download.js";
+import { networkProblem } from "../common/network.js";
+import { type DownloadOptions, download, type Remote } from "./download.js";
 
 export interface Snapshot {
   folder: string;

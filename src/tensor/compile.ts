@@ -1,22 +1,13 @@
 /** Builds the tuned kernels with the system's C compiler on first use, and caches them by source and processor. */
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
-import {
-  accessSync,
-  constants,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-} from "node:fs";
-import { cpus, homedir, tmpdir } from "node:os";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { cpus } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import koffi from "koffi";
+import { cacheFolder } from "../common/cache.js";
 import { codeOf, messageOf } from "../common/errors.js";
 import type { Pointer } from "./ggml.js";
 
@@ -53,18 +44,6 @@ function compilerFlags(): string[] {
 function processorIdentity(): string {
   const info = existsSync("/proc/cpuinfo") ? readFileSync("/proc/cpuinfo", "utf8") : "";
   return [process.platform, process.arch, cpus()[0]?.model, /^(flags|Features).*$/m.exec(info)?.[0]].join();
-}
-
-function cacheFolder(): string {
-  const { ROLLCRAFT_CACHE, XDG_CACHE_HOME, LOCALAPPDATA } = process.env;
-  try {
-    const folder = ROLLCRAFT_CACHE || join(XDG_CACHE_HOME || LOCALAPPDATA || join(homedir(), ".cache"), "rollcraft");
-    mkdirSync(folder, { recursive: true });
-    accessSync(folder, constants.W_OK);
-    return folder;
-  } catch {
-    return mkdtempSync(join(tmpdir(), "rollcraft-"));
-  }
 }
 
 function open(file: string): KernelBuild {
