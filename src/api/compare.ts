@@ -26,8 +26,8 @@ export interface Experiment {
   deviation: number | null;
 }
 
-/** These cannot change what is learned. */
-const INCIDENTAL = /^(seed$|(checkpoint|episodes|report)\.|eval\.every$)/;
+/** Beside the seed, these change at most the rounding of what is learned. */
+const INCIDENTAL = /^((seed|threads|kernels|memory|microBatch|eval\.every)$|(checkpoint|episodes|report)\.)/;
 
 /** A folder of runs, as `--seeds` makes, stands for all of them. */
 function expand(path: string): string[] {

@@ -5,8 +5,7 @@ import { readText } from "../common/files.js";
 import type { DataRow } from "./rows.js";
 
 /** The one that the header uses most outside quotes. Under a single name, a comma in a row is then caught. */
-function separatorOf(text: string, file: string): string {
-  const header = (/[^\r\n]*[^\s,;|][^\r\n]*/.exec(text.slice(0, 100_000))?.[0] ?? "").replace(/"[^"]*"/g, "");
+function separatorOf(header: string, file: string): string {
   const uses = (separator: string) => header.split(separator).length;
   return [/\.tsv$/i.test(file) ? "\t" : ",", ",", ";", "\t", "|"].reduce((best, other) =>
     uses(other) > uses(best) ? other : best,
@@ -24,6 +23,8 @@ export function readCsv(file: string): DataRow[] {
   // Excel's way to name the separator.
   const hint = /^sep=(.)(?=\n)/i.exec(whole);
   const text = whole.slice(hint?.[0].length ?? 0);
+  const header = (/[^\r\n]*[^\s,;|][^\r\n]*/.exec(text.slice(0, 100_000))?.[0] ?? "").replace(/"[^"]*"/g, "");
+  const delimiter = hint?.[1] ?? separatorOf(header, file);
   const rows: DataRow[] = [];
   let names: string[] | undefined;
   let line = 1;
@@ -37,7 +38,7 @@ export function readCsv(file: string): DataRow[] {
       if (repeated) throw new InputError(`${where}: two columns are named ${repeated}.`);
     } else if (cells.length < names.length || cells.slice(names.length).some((cell) => cell.trim() !== "")) {
       throw new InputError(
-        `${where}: this row has ${cells.length} values, and the header ${names.length}. Put quotes around a value that holds the separator.`,
+        `${where}: this row has ${cells.length} values, and the header ${names.length}. The first row must name the columns, and a value that holds the separator needs quotes.`,
       );
     } else
       rows.push({ fields: Object.fromEntries(names.map((name, i) => [name || `column${i + 1}`, cells[i]])), where });
@@ -45,7 +46,9 @@ export function readCsv(file: string): DataRow[] {
 
   try {
     parse(text, {
-      delimiter: hint?.[1] ?? separatorOf(text, file),
+      delimiter,
+      // Whoever puts a space after each separator does so in the header too.
+      ltrim: delimiter !== "\t" && header.includes(`${delimiter} `),
       record_delimiter: "\n",
       relax_column_count: true,
       relax_quotes: true,

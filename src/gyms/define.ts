@@ -57,8 +57,26 @@ function promptField(task: unknown): Prompt {
       `There is no prompt${isRecord(task) ? ` among the fields (${Object.keys(task).join(", ")})` : ""}, or it is empty.`,
     );
   }
-  checkPrompt(prompt);
   return prompt as Prompt;
+}
+
+/** Makes the row's prompt once, so that a field which it lacks cannot slip in as the word "undefined". */
+function checkRow(row: Row, promptOf: (row: Row) => Prompt): void {
+  let missing: string | undefined;
+  const watched = new Proxy(row, {
+    get(target, key) {
+      if (typeof key === "string" && !(key in target)) missing ??= key;
+      return Reflect.get(target, key);
+    },
+  });
+  const messages = checkPrompt(promptOf(watched));
+  if (
+    missing &&
+    messages.some(({ content }) => content.includes("undefined")) &&
+    !JSON.stringify(row).includes("undefined")
+  ) {
+    throw new TypeError(`The prompt uses the field ${missing}, and this row has only ${Object.keys(row).join(", ")}.`);
+  }
 }
 
 /** One prompt, one reply, one reward. */
@@ -66,8 +84,8 @@ export function singleTurn<Task = Row, Options = NoOptions>(spec: SingleTurn<Tas
   const { prompt = promptField, choices, reward, name = "single-turn", ...rest } = spec;
   if (typeof reward !== "function") throw new InputError("singleTurn needs a reward function.");
   const gym: Gym<Task, Options> = {
-    fromRow(row) {
-      if (!spec.prompt) promptField(row);
+    fromRow(row, options) {
+      checkRow(row, (watched) => prompt(watched as Task, options));
       return row as Task;
     },
     ...rest,

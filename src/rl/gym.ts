@@ -76,7 +76,7 @@ export interface Gym<Task = Record<string, unknown>, Options = Record<string, ne
   trainingOptions?: readonly string[];
   tasks?: TaskSets<Task> | ((options: Options) => TaskSets<Task> | Promise<TaskSets<Task>>);
   /** Makes a task from a row of `--data`, or throws to say what is wrong with the row. */
-  fromRow?(row: Record<string, unknown>): Task;
+  fromRow?(row: Record<string, unknown>, options: Options): Task;
   play(task: Task, policy: Policy, context: PlayContext<Options, State>): Promise<Result> | Promise<void>;
   /** Plain data that lasts across batches, and is saved with each checkpoint. */
   state?: { initial: State; update(state: State, episodes: readonly Episode[], options: Options): State };

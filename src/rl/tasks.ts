@@ -47,13 +47,13 @@ export function cycle<T>(items: readonly T[]): (seed: number, from: number, coun
     });
 }
 
-async function readJobs(gym: AnyGym, file: string): Promise<Job[]> {
+async function readJobs(gym: AnyGym, file: string, options: unknown): Promise<Job[]> {
   if (!gym.fromRow) throw new InputError(`The gym ${gym.name} makes its own tasks and takes no data file.`);
   const seen = new Map<string, { where: string; text: string }>();
   return (await readRows(file)).map(({ fields, where }) => {
     let job: Job;
     try {
-      job = identify(gym.fromRow?.(fields));
+      job = identify(gym.fromRow?.(fields, options));
     } catch (error) {
       throw new InputError(`${where}: ${messageOf(error)}`);
     }
@@ -113,12 +113,12 @@ export async function loadTasks(
   const own = data ? {} : ((typeof gym.tasks === "function" ? await gym.tasks(options) : gym.tasks) ?? {});
   if (Array.isArray(own)) listed(undefined, gym);
   const make = typeof own.train === "function" ? own.train : undefined;
-  const given = data ? await readJobs(gym, data) : make ? [] : listed(own.train ?? [], gym);
+  const given = data ? await readJobs(gym, data, options) : make ? [] : listed(own.train ?? [], gym);
   const count = typeof own.eval === "number" ? own.eval : undefined;
   const holdsOut = !evalData && (data !== null || count !== undefined);
   let evaluation: Job[];
   if (holdsOut) evaluation = make ? drawDistinct(make, count as number) : holdOut(given, count);
-  else evaluation = evalData ? await readJobs(gym, evalData) : listed(own.eval ?? [], gym);
+  else evaluation = evalData ? await readJobs(gym, evalData, options) : listed(own.eval ?? [], gym);
 
   const taken = new Set(evaluation.map(({ id }) => id));
   if (make) return { train: generated(make, taken), eval: evaluation };

@@ -32,6 +32,7 @@ describe.each(Object.entries(CLEAN))("%s", (ending, text) => {
 test.each([
   csv(";"),
   csv("|"),
+  csv(", "),
   csv("\t"),
   `sep=;\n${csv(";")}`,
   `${csv(",")},\n`,

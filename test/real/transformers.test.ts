@@ -25,7 +25,7 @@ const CHATS = [
 ];
 // An empty cache: the first test downloads into it, and transformers then reads it offline.
 vi.stubEnv("HF_HOME", fresh());
-vi.stubEnv("HF_HUB_CACHE", "");
+vi.stubEnv("HF_HUB_CACHE", undefined);
 
 test("transformers loads an exported Paperclip model, and gives our tokens and log-probabilities", async () => {
   const [run, out, text] = [fresh(), fresh(), "x2 Y2 copper0\tsteel0 clips4+ left9 move up <end> what?\ntake steel"];

@@ -224,6 +224,14 @@ describe("stages and settings", () => {
   });
 });
 
+test("a row that lacks a field of the prompt is named by its line, but an optional field may be absent", async () => {
+  const data = fileWith("tasks.jsonl", '{"word": "up"}\n{"wrod": "hot"}');
+  const gym = opposites({ prompt: ({ word, hint }) => `${word} ${hint ?? ""}` });
+  await expect(train(gym, { data, out: fresh() })).rejects.toThrow(
+    /line 2: The prompt uses the field word, and this row has only wrod/,
+  );
+});
+
 describe("evaluation tasks stay out of training", () => {
   const tasksIn = (events) => new Set(events.flatMap(({ episodes }) => episodes.map(({ task }) => task)));
   const rows = range(30).map((i) => JSON.stringify({ prompt: "hot", n: i }));
