@@ -9,6 +9,7 @@ import { loadGgml, type Pointer, RUNS_OFF_THREAD } from "./ggml.js";
 import { type Graph, lower } from "./graph.js";
 import { createStore, type Store, type StoreHost, type StoreOptions } from "./store.js";
 import { type Shape, ShapeError, type Target, type Tensor } from "./tensor.js";
+import { createThreadChooser } from "./threads.js";
 
 export interface DeviceOptions {
   threads?: number;
@@ -33,8 +34,6 @@ export interface Device extends Target {
 }
 
 export const MAX_THREADS = 256;
-/** Each op ends in a barrier, so a thread must have about this many operations to be worth waking. */
-const WORK_PER_THREAD = 2e7;
 /** Less work than this takes a few tens of milliseconds at most, and runs on the JavaScript thread. */
 const BLOCKING_WORK = 1.5e9;
 /** How long idle threads spin before they sleep, in units of a few milliseconds. */
@@ -66,6 +65,7 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
   const newAllocator = (): Pointer => ggml.gallocr_new(ggml.backend_get_default_buffer_type(backend));
   const computeOffThread = promisify<Pointer | null, Pointer, number>(ggml.backend_graph_compute.async);
   const queue = createQueue();
+  const chooser = createThreadChooser(workers);
   let allocator = newAllocator();
   let storedBytes = 0;
   let computing = false;
@@ -105,12 +105,16 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
     try {
       allocate(graph);
       graph.upload();
-      ggml.set_n_threads(backend as Pointer, Math.max(1, Math.min(workers, Math.floor(graph.work / WORK_PER_THREAD))));
+      const used = chooser.choose(graph.work);
+      ggml.set_n_threads(backend as Pointer, used);
+      const [began, cpuBefore] = [performance.now(), process.cpuUsage()];
       computing = true;
       const status =
         graph.work < BLOCKING_WORK || !RUNS_OFF_THREAD
           ? ggml.backend_graph_compute(backend, graph.pointer)
           : await computeOffThread(backend, graph.pointer);
+      const { user, system } = process.cpuUsage(cpuBefore);
+      chooser.report(used, (performance.now() - began) / 1000, (user + system) / 1e6);
       if (status !== 0) throw new RollcraftError(`ggml failed to compute a graph (status ${status}).`);
       return outputs.map(graph.read);
     } finally {

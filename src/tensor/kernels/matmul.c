@@ -122,7 +122,8 @@ KERNEL(rc_matmul) {
     int64_t tokens = m;
     b = flipped(a), a = weight, c = flipped(c), m = n, n = tokens;
   }
-  int by_columns = n >= 4 * PANEL * threads && 4 * n >= m;
+  // Each share is wide enough for gemm to cut k as it would for the whole, so the threads do not change the sums.
+  int by_columns = n >= MAX(128, 4 * PANEL) * threads && 4 * n >= m;
   int64_t size = by_columns ? n : m, step = by_columns ? PANEL : TILE_ROWS, steps = (size + step - 1) / step;
   int64_t first = steps * thread / threads * step, count = MIN(size, steps * (thread + 1) / threads * step) - first;
   if (count <= 0) return;
