@@ -2,8 +2,8 @@
 //     npx jiti bench/largest-baseline.ts
 import { evaluate } from "../dist/index.js";
 
-// Room for the model to finish its sentence, and to correct itself.
-const { episodes } = await evaluate("examples/largest.ts", { greedy: true, sampling: { maxTokens: 64 } });
+// The base model repeats the question before it answers, so it needs far more room than training gives it.
+const { episodes } = await evaluate("examples/largest.ts", { greedy: true, sampling: { maxTokens: 256 } });
 const numbersIn = (text: string): number[] => (text.match(/\d+/g) ?? []).map(Number);
 const cases = episodes.map(({ turns: [{ messages, reply }] }) => ({
   answer: Math.max(...numbersIn(messages[0].content)),
@@ -15,6 +15,8 @@ const percent = (isRight: (one: (typeof cases)[number]) => boolean): number =>
 console.table({
   "the first number in the reply": percent(({ answer, said }) => said[0] === answer),
   "the last number in the reply": percent(({ answer, said }) => said.at(-1) === answer),
-  "any number in the reply": percent(({ answer, said }) => said.includes(answer)),
   "always the commonest answer": Math.max(...cases.map(({ answer }) => percent((one) => one.answer === answer))),
 });
+console.log(
+  `${episodes.filter(({ turns }) => turns[0].stop === "length").length} of ${episodes.length} replies were cut short.`,
+);

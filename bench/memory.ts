@@ -6,7 +6,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { range } from "../dist/common/numbers.js";
 import { createLocalEngine } from "../dist/engine/index.js";
-import { parseConfig, weightShapes } from "../dist/model/config.js";
+import { parseConfig } from "../dist/model/config.js";
+import { weightShapes } from "../dist/model/shapes.js";
 import { sizeOf } from "../dist/tensor/tensor.js";
 
 const TOKENS = 2048;

@@ -4,7 +4,7 @@ import { figure } from "./output.js";
 
 const BLOCKS = " ▁▂▃▄▅▆▇█";
 
-export function duration(seconds: number): string {
+function duration(seconds: number): string {
   const [minutes, rest] = [Math.floor(Math.round(seconds) / 60), Math.round(seconds) % 60];
   const two = (n: number) => String(n).padStart(2, "0");
   return minutes < 60 ? `${minutes}:${two(rest)}` : `${Math.floor(minutes / 60)}:${two(minutes % 60)}:${two(rest)}`;

@@ -7,7 +7,7 @@ import type { Screen } from "./screen.js";
 const FRAME_MS = 150;
 const MAX_FILM_MS = 10_000;
 
-export function transcript({ turns }: Episode): string {
+function transcript({ turns }: Episode): string {
   return turns
     .flatMap(({ messages, reply }) => [
       ...messages.map(({ role, content }) => `${role}: ${content}`),

@@ -2,6 +2,7 @@
  * What the trainer asks of an engine. Everything that crosses it is plain data. Losses are sums over tokens, and all
  * averaging is in the weights of the tokens, so the way a batch is split cannot change a gradient.
  */
+import type { TinyShape } from "../model/tiny.js";
 import type { Tokenizer } from "../text/tokenizer.js";
 
 export interface SampleRequest {
@@ -114,14 +115,8 @@ export interface Weights {
 }
 
 /** A small Llama with random weights, whose tokens are the words of `vocabulary`. */
-export interface RandomModel {
+export interface RandomModel extends TinyShape {
   vocabulary: readonly string[];
-  layers: number;
-  width: number;
-  heads: number;
-  mlp: number;
-  ropeBase: number;
-  context: number;
 }
 
 export interface OpenOptions {

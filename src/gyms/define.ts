@@ -3,6 +3,7 @@ import { InputError } from "../common/errors.js";
 import type { Random } from "../common/random.js";
 import { isRecord } from "../common/schema.js";
 import { fieldOf } from "../data/rows.js";
+import { checkPrompt } from "../rl/checks.js";
 import {
   type AnyGym,
   definitions,
@@ -12,7 +13,6 @@ import {
   type Result,
   type Reward,
 } from "../rl/gym.js";
-import { checkPrompt } from "../rl/recorder.js";
 import { type Message, type Prompt, toMessages } from "../text/tokenizer.js";
 
 type Row = Record<string, unknown>;

@@ -7,8 +7,9 @@ import { jsonText, readJson, writing } from "../common/files.js";
 import { createRandom, deriveSeed } from "../common/random.js";
 import type { Store } from "../tensor/store.js";
 import { type Shape, sizeOf } from "../tensor/tensor.js";
-import { type ModelConfig, projectionsOf } from "./config.js";
+import type { ModelConfig } from "./config.js";
 import { contentsOf, listTensors, type StoredTensor, writeTensors } from "./safetensors.js";
+import { projectionsOf } from "./shapes.js";
 
 export const [ADAPTER_CONFIG, ADAPTER_WEIGHTS] = ["adapter_config.json", "adapter_model.safetensors"];
 const PEFT_PREFIX = "base_model.model.";

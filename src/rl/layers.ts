@@ -20,7 +20,7 @@ function mergeStages(stages: unknown[], changes: Layer): unknown[] {
 }
 
 /** Objects merge key by key, and anything else is replaced. Stages can also be changed one by one, by name or index. */
-export function merge(under: unknown, over: unknown): unknown {
+function merge(under: unknown, over: unknown): unknown {
   if (over === undefined) return under;
   if (!isRecord(over)) return over;
   const merged = new Map(Object.entries(isRecord(under) ? under : {}));

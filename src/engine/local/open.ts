@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { InputError, MemoryError } from "../../common/errors.js";
-import { type ModelConfig, weightShapes } from "../../model/config.js";
+import type { ModelConfig } from "../../model/config.js";
 import { type Decoder, valueHeadShapes } from "../../model/decoder.js";
 import type { DownloadProgress } from "../../model/download.js";
 import { readWeights } from "../../model/folder.js";
@@ -16,6 +16,7 @@ import {
   readAdapter,
 } from "../../model/lora.js";
 import { readInto } from "../../model/safetensors.js";
+import { weightShapes } from "../../model/shapes.js";
 import { randomise, tinyConfig } from "../../model/tiny.js";
 import type { Device } from "../../tensor/device.js";
 import type { Store } from "../../tensor/store.js";

@@ -9,7 +9,7 @@ export const speakThenAct: Recipe = {
   tiny: { layers: 2, width: 48, heads: 3, mlp: 96 },
   lora: { rank: 0 },
   algo: "ppo",
-  gym: { randomStarts: 0.6, novelty: 0.005 },
+  gym: { randomStarts: 0.6, novelty: 0.01 },
   batch: { tasks: 64, epochs: 2, minibatches: 4 },
   sampling: { maxTokens: 2 },
   advantage: { gamma: 1, lambda: 0.6 },
@@ -27,7 +27,7 @@ export const speakThenAct: Recipe = {
     {
       name: "act",
       steps: 60,
-      gym: { reward: TRAINING_REWARD },
+      gym: { novelty: 0.03, reward: TRAINING_REWARD },
       advantage: { gamma: { from: 0.85, to: 0.98 } },
       loss: { entropy: 0.06 },
       optimizer: { lr: 3e-3 },
