@@ -40,7 +40,10 @@ test("transformers loads an exported Paperclip model, and gives our tokens and l
 describe(SMOL, () => {
   test("has the tokens, chats and log-probabilities of transformers, which can use our download", async () => {
     const { render, encode, decode, endTokens } = (await (await testEngine()).open(SMOL)).tokenizer;
-    const { scores, chats } = await ask({ model: SMOL, texts: TEXTS, chats: CHATS }, { env: { HF_HUB_OFFLINE: "1" } });
+    const { scores, chats } = await ask(
+      { model: SMOL, texts: TEXTS, chats: CHATS, ownTokenizer: true },
+      { env: { HF_HUB_OFFLINE: "1" } },
+    );
     expect(CHATS.map((chat) => ({ text: render(chat), tokens: encode(render(chat)) }))).toEqual(chats);
     expect([endTokens, decode(encode(TEXTS[0]))]).toEqual([[2], TEXTS[0]]);
     for (const kernels of ["tuned", "stock"]) {
@@ -48,6 +51,13 @@ describe(SMOL, () => {
       for (const [i, text] of TEXTS.entries()) expectSameScores(await model.score(text), scores[i], 2e-3);
       await model.dispose();
     }
+  });
+
+  test("has the tokens of AutoTokenizer too, but where that drops the model's rule for digits", async () => {
+    const { render, encode } = (await (await testEngine()).open(SMOL)).tokenizer;
+    const texts = [TEXTS[0], TEXTS[2], TEXTS[3], "naïve café, 日本語 👩‍🔬", render(CHATS[0])];
+    const { scores } = await ask({ model: SMOL, texts });
+    expect(texts.map((text) => encode(text))).toEqual(scores.map(({ tokens }) => tokens));
   });
 
   test("has TRL's GRPO loss and LoRA gradients", async () => {

@@ -1,4 +1,4 @@
-"""Answers with what transformers or peft computes. Reads {model, texts, chats} on standard input."""
+"""Answers with what transformers or peft computes. Reads {model, texts, chats, ownTokenizer} on standard input."""
 
 import json
 import sys
@@ -9,7 +9,9 @@ import transformers
 
 question = json.load(sys.stdin)
 name = question["model"]
-tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+# AutoTokenizer rebuilds some tokenizers from their class. This other loader takes tokenizer.json as it stands.
+loader = transformers.PreTrainedTokenizerFast if question.get("ownTokenizer") else transformers.AutoTokenizer
+tokenizer = loader.from_pretrained(name)
 if (Path(name) / "adapter_config.json").exists():
     import peft
 
