@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { z } from "zod";
 import { InputError, messageOf } from "../common/errors.js";
 import { parseJson, readText } from "../common/files.js";
-import { parse } from "../common/schema.js";
+import { isRecord, parse } from "../common/schema.js";
 import type { Tokenizer } from "./tokenizer.js";
 import { WORD_TEMPLATE, wordTokenizer } from "./words.js";
 
@@ -28,6 +28,20 @@ export const endTokensSchema = z
   .union([z.int(), z.array(z.int())])
   .nullish()
   .transform((ids) => [ids ?? []].flat());
+
+/** The JavaScript library takes only 0 to 9 for digits, where the original takes the numerals of every script. */
+function withAllNumerals(splitter: unknown): unknown {
+  if (!isRecord(splitter)) return splitter;
+  if (Array.isArray(splitter.pretokenizers))
+    return { ...splitter, pretokenizers: splitter.pretokenizers.map(withAllNumerals) };
+  if (splitter.type !== "Digits") return splitter;
+  return {
+    type: "Split",
+    pattern: { Regex: splitter.individual_digits ? "\\p{N}" : "\\p{N}+" },
+    behavior: "Isolated",
+    invert: false,
+  };
+}
 
 /** `modelEndTokens` are those of config.json. An adapter's own tokenizer still takes those of its `base` folder. */
 export async function loadTokenizer(
@@ -63,7 +77,7 @@ export async function loadTokenizer(
   const [library, { chatRenderer }] = await Promise.all([import("@huggingface/tokenizers"), import("./template.js")]);
   let inner: InstanceType<typeof library.Tokenizer>;
   try {
-    inner = new library.Tokenizer(json, config);
+    inner = new library.Tokenizer({ ...json, pre_tokenizer: withAllNumerals(json.pre_tokenizer) }, config);
   } catch (error) {
     throw new InputError(`Cannot use ${join(folder, "tokenizer.json")}: ${messageOf(error)}`);
   }
