@@ -19,7 +19,7 @@ export function addDoctor(program: Command): void {
       const { ggml, device, threads, memory, kernels, kernelProblem } = machine;
       const advice =
         kernelProblem &&
-        `The stock ops give the same results, but training takes about twice as long. For the tuned kernels, ${GET_COMPILER[process.platform]}, or set CC to a C compiler.`;
+        `The stock ops give the same results, but training takes two to three times as long. For the tuned kernels, ${GET_COMPILER[process.platform]}, or set CC to a C compiler.`;
       const rows = [
         ["rollcraft", `${VERSION} on Node ${process.versions.node}, ${process.platform} ${process.arch}`],
         ["engine", `ggml ${ggml}; a test product came out right`],

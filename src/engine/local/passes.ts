@@ -25,8 +25,10 @@ const MAX_ACTIVATION_BYTES = 1.2e9;
 const MAX_BATCH_TOKENS = 2048;
 
 /** For how many pairs of a token and a layer there is room to hold the activations. */
-function activationRoom({ device, decoder }: Workplace): number {
-  return Math.min(MAX_ACTIVATION_BYTES, device.memoryLeft() / 2) / activationBytes(decoder.config);
+function activationRoom({ device, decoder: { config } }: Workplace, longestRow = 0): number {
+  // The stock ops also hold each token's attention weights, which the tuned kernel never does.
+  const scores = device.kernels ? 0 : 4 * config.heads * longestRow;
+  return Math.min(MAX_ACTIVATION_BYTES, device.memoryLeft() / 2) / (activationBytes(config) + scores);
 }
 
 export function batchTokens(place: Workplace): number {
@@ -96,7 +98,8 @@ export async function accumulateRows(
   const stats: LossStats = { loss: 0 };
   await inMicroBatches(place, rows, async (some, frugal) => {
     const { batch, predictions } = pack(some);
-    const held = frugal ? 0 : Math.floor(activationRoom(place) / batch.tokens.length);
+    const longest = some.reduce((most, { length }) => Math.max(most, length), 0);
+    const held = frugal ? 0 : Math.floor(activationRoom(place, longest) / batch.tokens.length);
     const traced = trace(
       planPass(
         decoder,
