@@ -12,7 +12,7 @@ import { checkPrompt } from "../rl/checks.js";
 import type { Observer } from "../rl/events.js";
 import { mergeAll } from "../rl/layers.js";
 import { type EngineSettings, openEngine } from "../rl/models.js";
-import { type Recipe, settingsAt, settingsSchema } from "../rl/settings.js";
+import { finalSettings, type Recipe, settingsSchema } from "../rl/settings.js";
 import { runOf } from "../run/checkpoints.js";
 import { readInfo } from "../run/info.js";
 import type { Prompt } from "../text/tokenizer.js";
@@ -59,16 +59,14 @@ async function exportTo(weights: Weights, folder: string, format: "hf" | "peft")
 export async function loadModel(model: string, { onEvent, signal, ...given }: LoadOptions = {}): Promise<Model> {
   const run = runOf(model);
   const defaults = { sampling: run && readInfo(run).settings.sampling };
-  const engine = await openEngine(parse(settingsSchema, mergeAll([given]), "Settings"), (progress) =>
-    onEvent?.({ type: "download", ...progress }),
-  );
+  const engine = await openEngine(parse(settingsSchema, mergeAll([given]), "Settings"), onEvent);
   const weights = await engine.open(model, { signal }).catch(async (error) => {
     await engine.dispose();
     throw error;
   });
   return {
     async sample(prompt, { seed, ...sampling } = {}) {
-      const settings = settingsAt(parse(settingsSchema, mergeAll([defaults, { sampling, seed }]), "Settings"), 2, 2);
+      const settings = finalSettings(parse(settingsSchema, mergeAll([defaults, { sampling, seed }]), "Settings"));
       const request = { messages: checkPrompt(prompt), seed: seed ?? Math.floor(Math.random() * 2 ** 32) };
       const [reply] = await engineChat(weights, settings.sampling).reply([request], { signal });
       if (reply instanceof Error) throw reply;

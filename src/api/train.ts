@@ -35,7 +35,7 @@ export async function withEngine<T>(
   { onEvent }: Observer,
   job: (engine: Engine) => Promise<T>,
 ): Promise<T> {
-  const engine = await openEngine(settings, (progress) => onEvent?.({ type: "download", ...progress }));
+  const engine = await openEngine(settings, onEvent);
   try {
     return await job(engine);
   } finally {

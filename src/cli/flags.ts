@@ -13,6 +13,10 @@ export function count(text: string): number {
   return Number(text);
 }
 
+export function repeated(one: string, earlier: string[] = []): string[] {
+  return [...earlier, one];
+}
+
 export const MODEL_HELP = "a Hugging Face id, a model's or adapter's folder, or a run";
 
 export function withEngineFlags(command: Command): Command {
@@ -29,10 +33,7 @@ export function withGymFlags(command: Command): Command {
     .option("--data <file>", "tasks as JSON Lines, JSON, CSV or Parquet")
     .option("--preset <name>", "one of the gym's other recipes")
     .option("--seed <n>", "the seed of all randomness", number)
-    .option("--set <key=value>", "any setting; the value is JSON, or else a string", (one, all: string[] = []) => [
-      ...all,
-      one,
-    ]);
+    .option("--set <key=value>", "any setting; the value is JSON, or else a string", repeated);
 }
 
 export interface GymFlags extends Layer {

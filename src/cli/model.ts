@@ -4,7 +4,7 @@ import { loadModel, type Model } from "../api/model.js";
 import { checkVacant, readText } from "../common/files.js";
 import { mean } from "../common/numbers.js";
 import { type Layer, mergeAll } from "../rl/layers.js";
-import { count, type GymFlags, MODEL_HELP, number, settingsFrom, withEngineFlags } from "./flags.js";
+import { count, type GymFlags, MODEL_HELP, number, repeated, settingsFrom, withEngineFlags } from "./flags.js";
 import { figure, print } from "./output.js";
 import { createProgress } from "./progress.js";
 import { createScreen } from "./screen.js";
@@ -70,7 +70,7 @@ export function addModelCommands(program: Command): void {
     withEngineFlags(program.command(name).description(description)).option(
       "--set <key=value>",
       "a setting of the engine or of sampling",
-      (one, all: string[] = []) => [...all, one],
+      repeated,
     );
 
   modelCommand("sample", "print a model's reply")

@@ -34,6 +34,12 @@ export function cannotRead(file: string, error: unknown): InputError {
   return new InputError(`Cannot read ${file}: ${READ_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error)}.`);
 }
 
+/** By the byte-order mark, and UTF-8 without one. */
+export function encodingOf(bytes: Uint8Array): string {
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
+  return bytes[0] === 0xfe && bytes[1] === 0xff ? "utf-16be" : "utf-8";
+}
+
 /** UTF-8, or UTF-16 with a byte-order mark. The mark is dropped. */
 export function readText(file: string, limit = MAX_TEXT_BYTES): string {
   let bytes: Buffer;
@@ -44,7 +50,7 @@ export function readText(file: string, limit = MAX_TEXT_BYTES): string {
   } catch (error) {
     throw cannotRead(file, error);
   }
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
+  const encoding = encodingOf(bytes);
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {

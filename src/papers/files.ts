@@ -2,7 +2,7 @@
 import { type Dirent, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { isAbsolute, join, posix, relative, sep } from "node:path";
 import { InputError } from "../common/errors.js";
-import { cannotRead } from "../common/files.js";
+import { cannotRead, encodingOf } from "../common/files.js";
 import { formatBytes } from "../common/numbers.js";
 import { tokenise } from "./latex/tokens.js";
 
@@ -22,10 +22,8 @@ const MAX_TEXT_BYTES = 20e6;
 
 /** Older papers are in Latin-1. */
 function decode(bytes: Uint8Array): string {
-  const encoding =
-    bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : bytes[0] === 0xfe && bytes[1] === 0xff ? "utf-16be" : "utf-8";
   try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch {
     return new TextDecoder("windows-1252").decode(bytes);
   }

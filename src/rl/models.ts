@@ -3,10 +3,10 @@ import type { Chat } from "../chat/chat.js";
 import { engineChat } from "../chat/engine-chat.js";
 import { InputError } from "../common/errors.js";
 import type { Engine, OpenOptions, RandomModel, Weights } from "../engine/contract.js";
-import type { DownloadProgress } from "../model/download.js";
+import type { Observer } from "./events.js";
 import type { AnyGym } from "./gym.js";
 import type { Players } from "./rollout.js";
-import { type Settings, settingsAt } from "./settings.js";
+import { finalSettings, type Settings } from "./settings.js";
 import { type Stage, TINY } from "./stages.js";
 
 export interface Models {
@@ -25,7 +25,7 @@ export type EngineSettings = Pick<Settings, "threads" | "kernels" | "memory" | "
 
 export async function openEngine(
   { threads, kernels, memory, microBatch }: Partial<EngineSettings>,
-  onDownload?: (progress: DownloadProgress) => void,
+  onEvent: Observer["onEvent"],
 ): Promise<Engine> {
   const { createLocalEngine } = await import("../engine/local/engine.js");
   return createLocalEngine({
@@ -33,7 +33,7 @@ export async function openEngine(
     kernels,
     memoryLimit: memory ? memory * 1e9 : undefined,
     microBatchTokens: microBatch ?? undefined,
-    onDownload,
+    onDownload: (progress) => onEvent?.({ type: "download", ...progress }),
   });
 }
 
@@ -107,7 +107,7 @@ function lazyJudge(open: () => Promise<Weights>, settings: Settings): Chat {
 }
 
 export function evaluationChat(weights: Weights, settings: Settings): Chat {
-  const { sampling } = settingsAt(settings, 2, 2);
+  const { sampling } = finalSettings(settings);
   return engineChat(weights, { ...sampling, temperature: settings.eval.greedy ? 0 : sampling.temperature });
 }
 

@@ -142,6 +142,11 @@ export function settingsAt(settings: Settings, step: number, steps: number): Ste
   } as StepSettings;
 }
 
+/** With each schedule at its end, for a model that is no longer training. */
+export function finalSettings(settings: Settings): StepSettings {
+  return settingsAt(settings, 2, 2);
+}
+
 export function groupSize({ algo, batch }: Pick<Settings, "algo" | "batch">): number {
   return batch.group ?? (algo === "grpo" ? 8 : 1);
 }
